@@ -1,0 +1,3 @@
+"""Codex in Claude."""
+
+__version__ = "0.1.0"
