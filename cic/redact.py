@@ -44,6 +44,7 @@ _LINK = rf"""(?x:[\w.-]{{0,40}}+(?P<link>\\?["'`]?\]?(?:
         (?:\[\d{{0,4}}\]|[ ]string|\??:[ ]?[&\w][\w\[\]|.' ]{{0,30}}?[ ](?==))?
         [ \t]{{0,40}}+(?::=|=>|\?=|=(?!=)|:(?!:))[ \t]{{0,40}}+
         (?:(?:[(\\]|[|>]-?)?{_NEXT_LINE}|secretstr\()?
+      | [ ]\{{{_NEXT_LINE}default[ ]{{1,12}}=[ ]
       | [ ]value=|,?{_NEXT_LINE}"?value"?[ ]?[:=][ ]|,[ ]?"value":[ ]?|>(?=[^<\n]{{1,200}}+</)
     )
   | \)?[ ]?(?:,|\(|\|\||\?\?|or[ ]|[=!]==?)[ ]?(?:default=)?(?=["'])
@@ -63,23 +64,25 @@ _CREDENTIALS = (
 _VALUE = r"""(?x)
     (?:[bru@]|br|rb)?(?P<quote>\\?["'`]|\"\"\"|''')(?!["'])
     (?:(?P<scheme>(?i:basic|bearer|token|bot|apikey|digest|negotiate))[ ])?
-    (?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n])){1,256}+)
+    (?P<quoted>(?:(?!(?P=quote))(?:\\[^\r\n]|[^\r\n])){1,256}+)
   | (?:(?P<bare_scheme>(?i:basic|bearer|token|bot|apikey|digest|negotiate))[ ])?
     (?P<bare>[^\s"'`\\]{1,256}+)
 """
-_PASSWORD_NAME = r"(?:pass(?:word|wd|phrase|code)|(?:[_.-]|db)pass|[_.-]pwd|secret(?:_?key)?)\d?$"
+_PASSWORD_NAME = r"(?:pass_?(?:word|wd|phrase|code)|secret(?:_?key)?|(?:[_.-]|db)(?:pass|pwd))\d?$"
 _SECRET_NAME = (
     r"(?:(?:api|access|account|app|auth|client|encryption|license|master|private|secret|signing)"
-    r"[_.-]?key|token|pwd|pass|auth|authorization|credentials?|pass(?:word|wd)[_.-]\w+)\d?$"
+    r"[_.-]?key(?:_\w+)?|(?:token|secret|password)(?:_(?:prod|dev|test|live|staging|value|\d+))?"
+    r"|pwd|pass|auth|authorization|credentials?)\d?$"
 )
 # A random value under one of these names is an identifier, a digest or a public key.
 _PUBLIC_NAME = (
     r"pub(?:lic|lishable)?[_.-]?key|(?:cache|idempotency|partition|primary|object|host|gpg)[_.-]?key"
-    r"|(?:id|ids|sha\d*|fingerprint|url|uri|path|file|dir|name|address|regex|pattern|re|chars)$"
+    r"|[_.-](?:id|ids|sha\d*|fingerprint|url|uri|path|file|dir|name|address|regex|pattern|re|chars)$|keyid$"
 )
 _PLACEHOLDER = (
     r"(?i)^(?:\$[a-z_]+\d?$|\$[{(]|%[(\w]\w*[)%]|[<{\[].*[>}\]]$|\{\{|<[%a-z-]+$|[~.]{0,2}/[a-z_./-]+$)"
     r"|\$\{\w|\{[a-z_][\w.]+\}|\{\}|%s$|\.\.\.|\*\*\*|xxxx|^your|example|placeholder|redacted|://"
+    r"|\[\^|\[.*a-z.*\]|\(\?:"  # a lexer's TOKEN is a pattern
     r"|^(?:none|null|true|false|undefined|required|optional|string|change_?me)$"
 )
 # A name, then perhaps the start of a call or subscript.
@@ -89,7 +92,7 @@ _UNSPEAKABLE = r"(?i)^[^aeiouy]+$|[^aeiouy]{5}|q[^ul]|[jvwxz]{2}|[^aeioubdn]j|j[
 
 _LABEL = r"(?:BEGIN|END) ([A-Z0-9 ]{1,40}+) ?-{4}"
 # Quotes, comment signs, diff prefixes and whitespace: what lies between two lines of a PEM body.
-_GLUE = r"(?:[^\w/=]|b(?=[\"'])|//(?= )){1,120}"
+_GLUE = r"(?:[^\w/=@]|b(?=[\"'])|//(?= )){1,120}"
 
 _CONTROLS = (
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069](?:"
@@ -137,7 +140,7 @@ def _runs(text: str, extra: str, length: int) -> Iterator[_Span]:
 def _is_random(value: str) -> bool:
     """Whether this reads as generated, and not as words."""
     value = value[:128]
-    if len(set(value)) < 6:
+    if len(set(value)) < 6 or not value.strip("0123456789."):
         return False
     if _re(r"[0-9a-fA-F-]{16,}").fullmatch(value):
         return True
@@ -147,6 +150,11 @@ def _is_random(value: str) -> bool:
     short = sum(1 < len(part) < 5 and len(part) for part in _re("[_.-]").split(value))
     total = sum(map(len, pieces))
     return total >= 6 and words + short < 0.6 * total
+
+
+def _is_varied(token: str) -> bool:
+    """Whether this is neither filler, like xxxx, nor a snake_case name."""
+    return len(set(token[-16:])) > 5 and not _re(r"[a-z_-]+").fullmatch(token)
 
 
 def _tokens(text: str) -> Iterator[_Span]:
@@ -162,7 +170,8 @@ def _tokens(text: str) -> Iterator[_Span]:
                 at += 1
             elif text[at - 1 : at].isalnum() and text[at - 3 : at - 2] != "%":
                 continue
-            if _is_random(token[-48:] if len(token) > 60 else token[4:]) or token[:3] == "eyJ":
+            # CSS classes start with sk- too; the other prefixes need only not be filler.
+            if _is_random(token[3:]) if token[:3] == "sk-" else _is_varied(token):
                 done = _skip(_JWT_REST if token[:3] == "eyJ" else _TOKEN_REST, text, found.end())
                 yield at, done
 
@@ -211,11 +220,13 @@ def _named_value(text: str, link: re.Match[str], word: str) -> _Span | None:
     before = text[max(0, at - 60) : at]
     head = before.rstrip("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-")
     name = text[at - len(before) + len(head) : name_end]
-    folded = name.lower()
+    folded = _re(r"(?<=[a-z])(?=[A-Z])").sub("_", name).lower()
     if _re(_PUBLIC_NAME).search(folded) or (word == "sig" and head[-1:] not in ("?", "&")):
         return None
 
     assigned = link["assign"] is not None
+    if not assigned and (link["link"][0] == "," or folded in ("pass", "bypass")):
+        return None  # the next argument, or prose
     if quote:
         literal = True
         if end - start < 256 and not text.startswith(quote, end) and " " in found["quoted"]:
@@ -225,7 +236,16 @@ def _named_value(text: str, link: re.Match[str], word: str) -> _Span | None:
     else:
         end = _bare_end(text, start, end, head[-1:], link["link"])
         # NAME=value is the shell's form, where a bare word is no variable.
-        literal = link["link"] == "=" and name.isupper() and text[end : end + 1] not in tuple(",)")
+        literal = (
+            link["link"] == ">"
+            or bool(found["bare_scheme"])
+            or (
+                link["link"] == "="
+                and (name.isupper() or name[:2] == "--" or head[-1:] in ("?", "&"))
+                and text[end : end + 1] not in (",", ")")
+                and not _re(r"[A-Za-z][a-z_.]{2,}[(\[]").match(text, start, end)
+            )
+        )
         if not literal and _is_code(text, start, end):
             return None
     value = text[start:end]
@@ -241,12 +261,12 @@ def _named_value(text: str, link: re.Match[str], word: str) -> _Span | None:
         secret = mixed or not _re(r"(?i)pass|secret|pwd|^\W+$|^[A-Z]+(?-i:_[A-Z_]+)$").search(value)
         secret &= value.isascii() or mixed
     elif password:
-        secret = (mixed and (assigned or literal or name[0] == "-")) or (
+        secret = (mixed and (assigned or literal or name[0] == "-" or name.isupper())) or (
             len(value) >= 10 and _is_random(value)
         )
     elif scheme or _re(_SECRET_NAME).search(folded):
         secret = len(value) >= 8 and (
-            (mixed and assigned and literal and len(value) >= 12)
+            (mixed and (bool(scheme) or (assigned and literal and len(value) >= 12)))
             or ((mixed or len(value) >= 16 or bool(scheme)) and _is_random(value))
         )
     else:
@@ -267,7 +287,7 @@ def _bare_end(text: str, start: int, end: int, opener: str, link: str) -> int:
         value = value.partition("<")[0]
     elif opener in ("?", "&"):
         value = _re(r"[&#)<>]").split(value, 1)[0]
-    elif stop := _re(r"[;&,][A-Za-z][A-Za-z_]+=|;[A-Z][a-z]+$").search(value):
+    elif stop := _re(r"[;&,][A-Za-z][A-Za-z_]+=|(?:;|&&|\|\|?)[A-Z]?[a-z]+$").search(value):
         value = value[: stop.start()]
     return start + len(value.rstrip(",;)}]") if len(value) < 256 else value)
 
@@ -277,17 +297,20 @@ def _is_code(text: str, start: int, end: int) -> bool:
     if found is None:
         return text[start] in "([{\"'" and not _is_random(text[start:end])
     name, rest = found["name"], text[found.end() : end]
-    if rest[:1] in ("(", "[", "<", ",", ")", ":", "|") or text[end : end + 1] in ("'", '"'):
-        # A generated password may hold brackets too, but seldom starts with a word.
-        if rest and (_re(r"[a-z_.]+|[A-Z_]+").fullmatch(name) and len(name) > 2):
-            return True
-        if rest:
-            return not _is_random(text[start:end]) or (len(name) > 5 and not _is_random(name))
-    if rest or (len(name) >= 10 and _is_random(name)):
+    if rest and rest[0] not in "([<,):|":
         return False
-    # hunter2 alone on a line is a value; password2 and sha256_digest are variables.
+    # Ed25519PrivateKey and password2 are names, however random they look.
+    if _re(r"(?<![a-z])(?:key|token|secret|pass|pwd)|Key|Token|Secret|Pass|_KEY").search(name):
+        return len(name) < 32 or "." in name or not _is_random(name)
+    if rest:
+        # A generated password may hold brackets too, but seldom starts with a word.
+        word = _re(r"[a-z_.]{3,}|[A-Z_]{3,}").fullmatch(name) or len(name) > 5
+        return bool(word and not _is_random(name)) or not _is_random(text[start:end])
+    if len(name) >= 10 and _is_random(name):
+        return False
+    # hunter2 alone on a line is a value; sha256_digest and value_b64 are variables.
     return not (
-        _re(r"(?i)(?!.*(?:pass|pwd|secret|token|key|64$|32$))[a-z]+\d[a-z\d]*").fullmatch(name)
+        _re(r"(?i)(?!.*(?:b|base|int|float)(?:32|64)$)[a-z]+\d[a-z\d]*").fullmatch(name)
         and _re(r"[;&]\w|[\"'`]|\s|$").match(text, end)
     )
 
@@ -351,6 +374,8 @@ def _short_lines(text: str, end: int) -> list[_Span]:
     ):
         if "----" in found[0]:
             return spans
+        if not _re(r"[\n\\]| $").search(text, end, found.start(1)):
+            break
         spans.append(found.span(1))
         end = found.end()
         if _re(r"(?:[\w+/]{2,}=|.*\d)").match(found[1]) and _re(r"[\\\"'\n]|$").match(text, end):
@@ -359,12 +384,13 @@ def _short_lines(text: str, end: int) -> list[_Span]:
 
 
 def _mask(text: str) -> str:
-    # Both views keep every offset: one is ASCII, the other also blanks escaped newlines.
+    # Every view keeps the offsets. `lower` hides the word "secret" in earlier markers, and
+    # `flat` blanks escaped newlines.
     view = text if text.isascii() else text.encode("ascii", "replace").decode()
-    lower = view.lower()
+    lower = view.lower().replace(MARKER, MARKER.upper())
     flat = view
     if "\\" in view:
-        flat = view.replace("\\n", "\\\\").replace("\\r", "\\\\").replace("\\/", "//")
+        flat = view.replace("\\/", "//").replace("\\n", "\\\\").replace("\\r", "\\\\")
     spans = [
         *_tokens(flat),
         *_key_blocks(flat),
@@ -399,8 +425,9 @@ def redact(text: str) -> str:
 
 def printable(text: str) -> str:
     """Drop escape sequences and control characters, so a terminal or JSON can take the text."""
-    text = _re(_CONTROLS).sub("", text)
-    return text if text.isascii() else _re(r"[\ud800-\udfff]").sub("\ufffd", text)
+    # With a function as the replacement, other threads get to run between matches.
+    text = _re(_CONTROLS).sub(lambda _: "", text)
+    return text if text.isascii() else _re(r"[\ud800-\udfff]").sub(lambda _: "\ufffd", text)
 
 
 def sanitize(text: str, limit: int | None = None) -> str:

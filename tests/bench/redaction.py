@@ -146,6 +146,40 @@ IN_HEADER = (
     'curl -H "X-Api-Key: ~v" localhost',
 )
 UNLABELLED = ("~v", "401: the key ~v was refused.", 'connect("~v")', '"a\\n~v\\n"', "- ~v")
+# Written after the main tuning. They scored 95.5% at first sight; the patterns have since learnt
+# Terraform's default, so only a fresh set can say how well unknown carriers do.
+LATER = (
+    'let ~n: &str = "~v";',
+    'var ~c string = "~v"',
+    'val ~c: String = "~v"',
+    '#define ~N "~v"',
+    'static const char ~n[] = "~v";',
+    "define('~N', '~v');",
+    "$~c = '~v';",
+    '$env:~N = "~v"',
+    "set ~N=~v",
+    "set -gx ~N ~v",
+    "~N ?= ~v",
+    "ARG ~N=~v",
+    'Environment="~N=~v"',
+    "      - ~N=~v",
+    "~n: >-\n  ~v",
+    "{~n: ~v, user: app}",
+    ':~n => "~v"',
+    'self._~n = b"~v"',
+    '~n = (\n    "~v"\n)',
+    'props.put("~n", "~v");',
+    'Config{~c: "~v"}',
+    '<Client ~c="~v" />',
+    '~n = os.getenv("~N", "~v")',
+    'variable "~n" {\n  default = "~v"\n}',
+    "kubectl create secret generic app --from-literal=~n='~v'",
+    "helm install app --set auth.~c=~v",
+    "java -Dapp.~n=~v -jar app.jar",
+    "curl -d 'user=a&~n=~v' localhost",
+    "INFO login ok user=a ~n=~v took=3ms",
+    "UPDATE users SET ~n = '~v' WHERE id = 1;",
+)
 
 
 class Case(NamedTuple):
@@ -243,6 +277,8 @@ def report_caught(all_cases, show):
         missed.update((case.kind, "all") * leaks)
         if leaks and show:
             print("  missed:", repr(case.text[:150]))
+    if len(total) == 2:
+        del total["all"]
     for kind, count in sorted(total.items()):
         print(f"{kind:16} {1 - missed[kind] / count:8.2%} of {count}")
 
@@ -313,6 +349,8 @@ def main():
     parser.add_argument("--show", action="store_true", help="print each miss and changed line")
     args = parser.parse_args()
     report_caught(cases(args.seed, 20_000), args.show)
+    rng = random.Random(args.seed)
+    report_caught((named_case(rng, LATER, "later carriers") for _ in range(6000)), args.show)
     for folder in args.folders:
         report_source(folder, args.show)
     report_hostile()
