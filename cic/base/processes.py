@@ -1,0 +1,107 @@
+"""Child processes that never outlive their use."""
+
+import contextlib
+import os
+import signal
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, CompletedProcess
+from typing import Any, BinaryIO
+
+import trio
+
+GRACE_SECONDS = 5
+_DRAIN_SECONDS = 0.25
+
+# Leads the child's process group and blocks on a pipe that only we hold. If we die, even by
+# SIGKILL, the read ends and the whole group goes too.
+_GUARD = ["/bin/sh", "-c", "trap '' HUP INT TERM; read line; kill -9 0"]
+
+
+def _signal_group(group: int, number: signal.Signals) -> None:
+    # macOS answers EPERM for a group that holds only zombies.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
+
+
+async def run(
+    argv: Sequence[str | bytes],
+    *,
+    env: Mapping[str, str],
+    cwd: Path,
+    stdin: bytes = b"",
+    stdout: BinaryIO | None = None,
+) -> CompletedProcess[bytes]:
+    """Run a short, trusted command to its end. Cancelling kills it and its children."""
+
+    async def kill(process: trio.Process) -> None:
+        _signal_group(process.pid, signal.SIGKILL)
+
+    output: dict[str, Any] = {"stdout": stdout} if stdout else {"capture_stdout": True}
+    return await trio.run_process(
+        argv,
+        env=env,
+        cwd=cwd,
+        stdin=stdin or DEVNULL,
+        capture_stderr=True,
+        check=False,
+        start_new_session=True,
+        deliver_cancel=kill,
+        **output,
+    )
+
+
+@contextlib.asynccontextmanager
+async def guarded(
+    argv: Sequence[str], *, env: Mapping[str, str], cwd: Path, stderr: int = PIPE
+) -> AsyncIterator[trio.Process]:
+    """A process whose whole group is dead once the block is left, or once we are."""
+    guard = await trio.lowlevel.open_process(
+        _GUARD, env={}, cwd="/", stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, process_group=0
+    )
+    started = [guard]
+    try:
+        child = await trio.lowlevel.open_process(
+            argv, env=env, cwd=cwd, stdin=PIPE, stdout=PIPE, stderr=stderr, process_group=guard.pid
+        )
+        started.append(child)
+        yield child
+    finally:
+        with trio.move_on_after(GRACE_SECONDS, shield=True):
+            for child in started[1:]:
+                if child.returncode is None:
+                    _signal_group(guard.pid, signal.SIGTERM)
+                    await child.wait()
+        _signal_group(guard.pid, signal.SIGKILL)
+        with trio.move_on_after(GRACE_SECONDS, shield=True):
+            for process in started:
+                for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+                    await pipe.aclose()
+                await process.wait()
+
+
+async def converse(
+    process: trio.Process,
+    stdin: bytes,
+    on_stdout: Callable[[bytes], None],
+    on_stderr: Callable[[bytes], None],
+) -> None:
+    """Feed and drain a process until it exits, even if a descendant keeps its pipes open."""
+
+    async def feed(pipe: trio.abc.SendStream) -> None:
+        with contextlib.suppress(trio.BrokenResourceError):
+            async with pipe:
+                await pipe.send_all(stdin)
+
+    async def drain(pipe: trio.abc.ReceiveStream, deliver: Callable[[bytes], None]) -> None:
+        async for chunk in pipe:
+            deliver(bytes(chunk))
+
+    assert process.stdin
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(feed, process.stdin)
+        for pipe, deliver in ((process.stdout, on_stdout), (process.stderr, on_stderr)):
+            if pipe:
+                nursery.start_soon(drain, pipe, deliver)
+        await process.wait()
+        nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS

@@ -1,0 +1,125 @@
+"""Settings, read once from the environment."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
+
+from cic.contract.common import Isolation, Model, Untracked
+from cic.contract.errors import Failure
+
+PREFIX = "CODEX_IN_CLAUDE_"
+
+# A number outside its range is clamped, and codex_status says so.
+BOUNDS = {
+    "timeout_seconds": (10, 600),
+    "max_input_bytes": (1000, 1_000_000),  # Codex refuses prompts past 2**20 characters.
+    "max_delegate_diff_bytes": (1000, 2**30),
+    "max_output_bytes": (65_536, 2**30),
+    "git_timeout_seconds": (1, 7200),
+    "job_ttl": (60, 10 * 365 * 86_400),
+    "job_max_seconds": (60, 7200),
+    "job_max_count": (1, 1000),
+    "max_parallel": (1, 128),
+}
+
+
+def clamp(value: int, low: int, high: int) -> int:
+    return max(low, min(value, high))
+
+
+def _split(value: Any) -> Any:
+    return [part.strip() for part in value.split(",") if part.strip()]
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def _default_state_dir() -> Path:
+    cache = os.environ.get("XDG_CACHE_HOME", "")
+    return _absolute(Path(cache if os.path.isabs(cache) else "~/.cache", "codex-in-claude/jobs"))
+
+
+Location = Annotated[Path, AfterValidator(_absolute)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
+Version = Annotated[str, Field(pattern=r"^\d+\.\d+(\.\d+)?$")]
+Variable = Annotated[str, Field(pattern=r"^[\w*?]+$")]
+Level = Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"]
+_lower = BeforeValidator(str.lower)
+
+
+class Settings(Model):
+    """Each field is the variable PREFIX + its name in capitals."""
+
+    model_config = ConfigDict(frozen=True)
+
+    model: str | None = None
+    reasoning_effort: Annotated[str, _lower] | None = None
+    timeout_seconds: int = 180
+    isolation: Annotated[Isolation, _lower] = "inherit"
+    untracked: Annotated[Untracked, _lower] = "include"
+    max_input_bytes: int = 200_000
+    max_delegate_diff_bytes: int = 200_000
+    max_output_bytes: int = 10_485_760
+    git_timeout_seconds: int = 60
+    state_dir: Location = Field(default_factory=_default_state_dir)
+    job_ttl: int = 86_400
+    job_max_seconds: int = 1800
+    job_max_count: int = 50
+    max_parallel: int = 16
+    codex_bin: str | None = None
+    supported_versions: Annotated[tuple[Version, ...], BeforeValidator(_split)] = ()
+    allow_apply: bool = False
+    dependency_dirs: Names = ()
+    deny_read: Names = ()
+    pass_env: Annotated[tuple[Variable, ...], BeforeValidator(_split)] = ()
+    mcp_servers: Names = ()
+    log_level: Annotated[Level, BeforeValidator(str.upper)] = "WARNING"
+    log_file: Location | None = None
+
+    @classmethod
+    def read(cls, environ: Mapping[str, str]) -> Self:
+        """The settings as written, before `clamped`."""
+        given = {}
+        for name in cls.model_fields:
+            value = environ.get(variable(name), "").strip()
+            if re.search(r"\$\{[^}]*\}", value):
+                message = f"{variable(name)} still holds a ${{...}} placeholder."
+                raise Failure("unexpanded_env_placeholder", message, field=variable(name))
+            if value:
+                given[name] = value
+        try:
+            return cls.model_validate(given)
+        except ValidationError as rejection:
+            error = rejection.errors()[0]
+        name = variable(str(error["loc"][0]))
+        raise Failure("invalid_config", f"{name} cannot be read: {error['msg']}.", field=name)
+
+    def clamped(self) -> Self:
+        inside = {name: clamp(getattr(self, name), *bounds) for name, bounds in BOUNDS.items()}
+        return self.model_copy(update=inside)
+
+
+def variable(name: str) -> str:
+    return PREFIX + name.upper()
+
+
+class Configuration:
+    """The settings in force. An unreadable one is kept as `problem`, for every call to report."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self.problem: Failure | None = None
+        try:
+            self.written = Settings.read(environ)
+        except Failure as problem:
+            self.written, self.problem = Settings(), problem
+        self.settings = self.written.clamped()
+        self.warnings = [
+            f"{variable(name)} is outside {low}..{high}; using {getattr(self.settings, name)}."
+            for name, (low, high) in BOUNDS.items()
+            if getattr(self.written, name) != getattr(self.settings, name)
+        ]

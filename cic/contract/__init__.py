@@ -1,0 +1,1 @@
+"""Requests, results and errors. Every published schema is derived from here."""

@@ -1,0 +1,111 @@
+"""Fitting an envelope into what the host will show the model."""
+
+from typing import Any
+
+import orjson
+
+from cic.contract.common import Detail
+
+Envelope = dict[str, Any]
+
+SUMMARY_LIMIT = 45_000
+ERROR_LIMIT = 9_000
+_CUT = "Cut to fit."
+_ROOM_FOR_HINT = 600
+_LEAST_PREVIEW = 4_000
+
+# Lists of names. A cut one gains a sibling, NAME_count, with its true length.
+_INVENTORIES = {
+    *("omitted", "left_out", "not_in_patch", "untracked_included"),
+    *("redacted_paths", "files", "conflicts", "paths", "dependency_dirs"),
+}
+_NEVER_CUT = {"path", "saved_at", "apply_command", "cwd", "root", "alternative"}
+# Ever tighter (characters a string, items a list), tried in turn.
+_STEPS = [
+    *((chars, 1000) for chars in (38_000, 24_000, 12_000, 6_000, 3_000, 1_000)),
+    *((600, items) for items in (200, 100, 50, 25, 12)),
+    *((300, 5), (200, 2), (100, 1)),
+]
+
+# `git apply` stops at a hunk header that follows no file header, before it changes anything.
+_REFUSAL = "@@ -0,0 +0,0 @@ PREVIEW ONLY, altered or cut: apply with patch.apply_command\n"
+
+
+def unappliable(preview: str) -> str:
+    return _REFUSAL + preview.removeprefix(_REFUSAL)
+
+
+def cut_at_line(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: text.rfind("\n", 0, limit) + 1]
+
+
+def mark_preview(envelope: Envelope, preview: str) -> None:
+    """Replace `diff` by text that is not the patch."""
+    envelope["diff"] = unappliable(preview)
+    envelope["patch"] = envelope["patch"] | {"diff_is_exact": False}
+
+
+def was_cut(envelope: Envelope) -> bool:
+    """Whether `fit` dropped anything that the stored result has."""
+    return _CUT in (envelope["meta"].get("truncation_hint") or "")
+
+
+def fit(envelope: Envelope, detail: Detail, rest: str) -> Envelope:
+    """The envelope at this level of detail; `rest` says where anything cut can be found."""
+    if envelope["ok"] and detail == "full":
+        return envelope
+    limit = (SUMMARY_LIMIT if envelope["ok"] else ERROR_LIMIT) - _ROOM_FOR_HINT
+    whole = _without_detail(envelope)
+    preview = whole.get("diff")
+    body = whole | {"diff": ""} if preview else whole
+    room = limit - (min(_size(preview), _LEAST_PREVIEW) if preview else 0)
+    for chars, items in _STEPS:
+        fitted: Envelope = _cut(body, chars, items)
+        if _size(fitted) <= room:
+            break
+    is_cut = fitted != body
+    if preview:
+        kept, room = preview, limit - _size(fitted)
+        while _size(kept) > room and kept:
+            kept = cut_at_line(kept, len(kept) * max(0, room) // _size(kept))
+        fitted["diff"] = kept
+        if kept != preview:
+            mark_preview(fitted, kept)
+            is_cut = True
+    if is_cut:
+        flags = fitted.get("meta", fitted)
+        hints = filter(None, (flags.get("truncation_hint"), f"{_CUT} {rest}"))
+        flags.update(truncated=True, truncation_hint=" ".join(hints))
+    return fitted
+
+
+def _without_detail(envelope: Envelope) -> Envelope:
+    brief = dict(envelope)
+    if "raw_response" in brief:
+        brief["raw_response"] = brief["raw_response"] | {"text": None}
+    if "findings" in brief:
+        brief["findings"] = [
+            {name: value for name, value in finding.items() if name != "excerpt"}
+            for finding in brief["findings"]
+        ]
+    return brief
+
+
+def _size(value: object) -> int:
+    return len(orjson.dumps(value))
+
+
+def _cut(value: Any, chars: int, items: int) -> Any:
+    if isinstance(value, str):
+        return value if len(value) <= chars else value[:chars] + "…"
+    if isinstance(value, list):
+        return [_cut(item, chars, items) for item in value[:items]]
+    if not isinstance(value, dict):
+        return value
+    result = {}
+    for name, member in value.items():
+        most = min(items, 50) if name in _INVENTORIES else items
+        result[name] = member if name in _NEVER_CUT else _cut(member, chars, most)
+        if isinstance(member, list) and len(member) > most:
+            result[f"{name}_count"] = len(member)
+    return result

@@ -1,0 +1,140 @@
+"""The enums and the parts that results and errors share."""
+
+import uuid
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+# A digest of the published surface; a test fails, giving the new value, when it is out of date.
+FINGERPRINT = "cic/000000000000"
+
+Scope = Literal["working_tree", "staged", "branch", "commit"]
+Isolation = Literal["inherit", "ignore-config", "ignore-rules"]
+Detail = Literal["summary", "full"]
+Untracked = Literal["include", "exclude"]
+Verdict = Literal["pass", "unknown", "concerns", "fail"]  # Best to worst.
+Confidence = Literal["low", "medium", "high"]
+Severity = Literal["critical", "high", "medium", "low", "nit"]
+Tier = Literal["consult", "propose", "apply"]
+SandboxMode = Literal["read-only", "workspace-write"]
+JobState = Literal["running", "done", "failed", "cancelled", "timeout"]
+Phase = Literal["preparing", "queued", "starting", "working", "verifying", "saving", "finished"]
+WindowName = Literal["primary", "secondary"]
+
+
+class Model(BaseModel):
+    # Building validators on first use keeps them out of start-up.
+    model_config = ConfigDict(defer_build=True)
+
+
+class Workspace(Model):
+    cwd: str
+    workspace_source: Literal["param", "roots", "cwd"] | None = None
+    workspace_warning: str | None = None
+
+
+class Usage(Model):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_input_tokens: int = 0
+    total_tokens: int = 0
+
+    def plus(self, other: "Usage", sign: int = 1) -> "Usage":
+        return Usage(**{name: max(0, own + sign * getattr(other, name)) for name, own in self})
+
+
+class Window(Model):
+    used_percent: float | None = None
+    remaining_percent: float | None = None
+    window_minutes: int | None = None
+    resets_at: int | None = None
+    seconds_until_reset: int | None = None
+    reset_passed: bool = False
+
+
+class RateLimit(Model):
+    status: Literal["available", "limited", "exhausted", "unknown"] = "unknown"
+    source: Literal["current_run", "plugin_cache", "live"] = "plugin_cache"
+    as_of: str | None = None
+    age_seconds: int | None = None
+    is_stale: bool = False
+    plan_type: str | None = None
+    home_unverified: bool = False
+    limiting_window: WindowName | None = None
+    primary: Window | None = None
+    secondary: Window | None = None
+    note: str | None = None
+
+
+class ContextSummary(Model):
+    files_changed: int = 0
+    lines_added: int = 0
+    lines_removed: int = 0
+
+
+class Meta(Workspace):
+    tier: Tier = "consult"
+    sandbox: SandboxMode = "read-only"
+    isolation: Isolation
+    model: str | None = None
+    scope: Scope | None = None
+    base: str | None = None
+    commit: str | None = None
+    paths: list[str] | None = None
+    timeout_seconds: int
+    elapsed_ms: int = 0
+    command_exit_code: int | None = None
+    session_id: str | None = None
+    truncated: bool = False
+    truncation_hint: str | None = None
+    compat_warnings: list[str] = []
+    security_warnings: list[str] = []
+    redacted_paths: list[str] = []
+    usage: Usage | None = None
+    rate_limit: RateLimit | None = None
+    context_summary: ContextSummary | None = None
+    job_id: str | None = None
+    request_id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    fingerprint: str = FINGERPRINT
+
+
+class Finding(Model):
+    severity: Severity
+    title: str
+    file: str | None = None
+    line: int | None = None
+    line_end: int | None = None
+    evidence: str = ""
+    risk: str = ""
+    recommendation: str = ""
+
+
+class Omission(Model):
+    path: str
+    reason: str
+
+
+class Uncarried(Omission):
+    saved_at: str | None = None
+
+
+class Patch(Model):
+    path: str
+    bytes: int
+    sha256: str
+    files: list[str]
+    partial: bool
+    applies_cleanly: bool
+    diff_is_exact: bool
+    apply_command: str
+
+
+class Activity(Model):
+    phase: Phase = "preparing"
+    current: str | None = None
+    recent: list[str] = []
+    files_changed: int = 0
+
+    def describe(self) -> str:
+        step = self.current or (self.recent[-1] if self.recent else None)
+        return f"{self.phase}: {step}" if step and self.phase != "finished" else self.phase

@@ -1,0 +1,187 @@
+"""Error codes, what to do about each, and the envelope that carries them."""
+
+from typing import Any, Literal, NamedTuple
+
+from cic.contract.common import Finding, Meta, Model, Patch, Uncarried
+from cic.redact import sanitize
+
+
+class Remedy(NamedTuple):
+    temporary: bool
+    next_step: str
+    advice: str
+    tool: str | None = None
+
+
+_CORRECT = Remedy(False, "correct_arguments", "Correct the named argument and call again.")
+_INSPECT = Remedy(False, "inspect_and_retry", "Remove the cause in the message, then call again.")
+_REPORT = Remedy(True, "retry_then_report", "Try once more; report it if it happens again.")
+_WAIT = Remedy(True, "retry_after_delay", "Wait retry_after_ms, then call again.")
+_RESTART = Remedy(False, "start_new_job", "Start a new job if the work is still wanted.")
+_LIST = Remedy(False, "list_jobs", "List the jobs that exist.", "codex_job_list")
+
+REMEDIES: dict[str, Remedy] = {
+    "codex_not_found": Remedy(
+        False,
+        "install_codex",
+        "Run `npm install -g @openai/codex`, or set CODEX_IN_CLAUDE_CODEX_BIN to the binary.",
+    ),
+    "codex_auth_required": Remedy(False, "authenticate", "Run `codex login` in a terminal."),
+    "unexpanded_env_placeholder": Remedy(
+        False, "update_plugin", "Give the variable a value or remove it, then reconnect with /mcp."
+    ),
+    "cli_contract_changed": Remedy(
+        False, "update_plugin", "Update cic, or use a Codex version that codex_status lists."
+    ),
+    "invalid_config": Remedy(
+        False, "fix_config", "Correct or unset the named setting, then reconnect with /mcp."
+    ),
+    "invalid_codex_config": Remedy(
+        False, "fix_config", 'Correct Codex\'s config.toml, or pass isolation="ignore-config".'
+    ),
+    "sandbox_unavailable": Remedy(
+        False,
+        "fix_sandbox",
+        "On Linux Codex needs user namespaces: allow them for this container or in AppArmor, "
+        "or run outside the container. `cic selftest` checks the fix.",
+    ),
+    "invalid_arguments": _CORRECT,
+    "invalid_base": _CORRECT,
+    "invalid_commit": _CORRECT,
+    "invalid_paths": _CORRECT,
+    "invalid_workspace_root": _CORRECT,
+    "workspace_outside_roots": Remedy(
+        False, "use_workspace_in_roots", "Use one of candidate_roots, or add yours with /add-dir."
+    ),
+    "input_too_large": Remedy(
+        False, "reduce_input", "Send less: name files for Codex to read instead of pasting them."
+    ),
+    "not_a_git_repo": Remedy(
+        False, "init_git_repo", "Point workspace_root at a repository, or run `git init`."
+    ),
+    "git_unavailable": Remedy(
+        False, "install_git", "Install git 2.32 or newer and put it on PATH."
+    ),
+    "missing_objects": Remedy(
+        False,
+        "fetch_objects",
+        "Fetch them (`git fetch --unshallow`, or `git diff` the range once), then call again.",
+    ),
+    "worktree_error": _INSPECT,
+    "nonzero_exit": _INSPECT,
+    "job_failed": _INSPECT,
+    "timeout": Remedy(
+        True, "inspect_and_retry", "Raise timeout_seconds, or use the tool's _async form."
+    ),
+    "invalid_json": _REPORT,
+    "schema_violation": _REPORT,
+    "internal_error": _REPORT,
+    "codex_rate_limited": _WAIT,
+    "codex_unavailable": _WAIT,
+    "too_many_jobs": _WAIT,
+    "thread_busy": _WAIT,
+    "codex_quota_exceeded": Remedy(
+        False, "check_billing", "Check the plan and billing of the account that Codex uses."
+    ),
+    "store_unavailable": Remedy(
+        False,
+        "fix_store",
+        "Free disk space, or set CODEX_IN_CLAUDE_STATE_DIR to a writable folder.",
+    ),
+    "job_not_found": _LIST,
+    "job_running": Remedy(
+        True, "poll_job_status", "Pass wait_seconds to wait for it in one call.", "codex_job_status"
+    ),
+    "job_cancelled": _RESTART,
+    "job_timeout": _RESTART,
+    "job_damaged": _RESTART,
+    "follow_up_unavailable": _RESTART._replace(advice="Call again without follow_up."),
+    "no_patch": _LIST._replace(advice="Name a delegate job that changed something."),
+    "apply_conflict": Remedy(
+        False, "resolve_conflict", "Delegate with follow_up to redo the work on the current files."
+    ),
+}
+
+
+class Repair(Model):
+    next_step: str
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
+    alternative: str | None = None
+
+
+class Problem(Model):
+    field: str
+    reason: str
+    allowed_values: list[str] | None = None
+
+
+class Error(Model):
+    code: str
+    message: str
+    temporary: bool
+    retry_after_ms: int | None
+    repair: Repair
+    details: Problem | None = None
+    invalid_arguments: list[Problem] | None = None
+    limit_bytes: int | None = None
+    actual_bytes: int | None = None
+    candidate_roots: list[str] | None = None
+    conflicts: list[str] | None = None
+
+
+class ErrorResult(Model):
+    """A failure, with whatever work was done before it."""
+
+    ok: Literal[False] = False
+    error: Error
+    patch: Patch | None = None
+    not_in_patch: list[Uncarried] | None = None
+    summary: str | None = None
+    findings: list[Finding] | None = None
+    meta: Meta
+
+    def envelope(self) -> dict[str, Any]:
+        envelope = self.model_dump(exclude_none=True, serialize_as_any=True)
+        envelope["error"].setdefault("retry_after_ms", None)
+        return envelope
+
+
+class Failure(Exception):
+    """An expected error. Its message is sanitized here, so no raiser has to."""
+
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        *,
+        field: str | None = None,
+        retry_after_ms: int | None = None,
+        arguments: dict[str, Any] | None = None,
+        **more: Any,
+    ) -> None:
+        message = sanitize(message, 1500)
+        super().__init__(message)
+        remedy = REMEDIES[code]
+        if field:
+            more["details"] = Problem(field=field, reason=message)
+            if code == "invalid_arguments":
+                more["invalid_arguments"] = [more["details"]]
+        self.error = Error(
+            code=code,
+            message=message,
+            temporary=remedy.temporary,
+            retry_after_ms=retry_after_ms,
+            repair=Repair(
+                next_step=remedy.next_step,
+                tool=remedy.tool,
+                arguments=arguments,
+                alternative=remedy.advice,
+            ),
+            **more,
+        )
+
+
+def store_failure(error: OSError) -> Failure:
+    where = f": {error.filename}" if error.filename else ""
+    return Failure("store_unavailable", f"cic cannot use its files ({error.strerror}{where}).")

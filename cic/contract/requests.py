@@ -1,0 +1,154 @@
+"""Tool arguments. The descriptions are paid for in Claude's context, so they are terse."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, ValidationError
+
+from cic.contract.common import Detail, Isolation, Model, Scope, Untracked
+from cic.contract.errors import Failure, Problem
+from cic.redact import sanitize
+
+MAX_WAIT_SECONDS = 1800
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+def _fits_argv(text: str) -> str:
+    if "\0" in text or len(text) > 16_384:
+        raise ValueError("must be at most 16,384 characters, with no NUL")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]
+Argument = Annotated[str, AfterValidator(_fits_argv)]
+Name = Annotated[Argument, AfterValidator(str.strip)]
+JobId = Annotated[Text, AfterValidator(lambda text: text.strip().lower())]
+
+
+class Request(Model):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @classmethod
+    def parse(cls, arguments: dict[str, Any]) -> Self:
+        """Validate, reporting which argument is wrong but never its value."""
+        fields = cls.model_fields
+        optional = {name for name, field in fields.items() if not field.is_required()}
+        given = {k: v for k, v in arguments.items() if not (k in optional and v in (None, ""))}
+        try:
+            return cls.model_validate(given)
+        except ValidationError as rejection:
+            problems = [cls._problem(error) for error in rejection.errors()[:10]]
+        message = "; ".join(f"{problem.field}: {problem.reason}" for problem in problems)
+        raise Failure("invalid_arguments", message, details=problems[0], invalid_arguments=problems)
+
+    @classmethod
+    def _problem(cls, error: Any) -> Problem:
+        name = str(error["loc"][0]) if error["loc"] else "arguments"
+        if error["type"] == "extra_forbidden":
+            known = list(cls.model_fields)
+            return Problem(
+                field=sanitize(name, 60), reason="unknown argument", allowed_values=known
+            )
+        allowed = cls.input_schema()["properties"].get(name, {}).get("enum")
+        reason = error["msg"].removeprefix("Value error, ")
+        return Problem(field=name, reason=reason, allowed_values=allowed)
+
+    @classmethod
+    def input_schema(cls) -> dict[str, Any]:
+        """JSON Schema without titles and null branches, which would double its size."""
+        generated = cls.model_json_schema()
+        required = generated.get("required", [])
+        properties = {}
+        for name in dict.fromkeys([*required, *generated["properties"]]):
+            field = generated["properties"][name]
+            merged = field.pop("anyOf", [{}])[0] | field
+            properties[name] = {k: v for k, v in merged.items() if k != "title" and v is not None}
+        schema = {"type": "object", "properties": properties, "additionalProperties": False}
+        return schema | ({"required": required} if required else {})
+
+
+class InWorkspace(Request):
+    workspace_root: Argument | None = Field(None, description="Absolute; default: the project")
+
+
+class Isolated(InWorkspace):
+    isolation: Isolation | None = None
+
+
+class WithModel(Request):
+    model: Name | None = None
+
+
+class WithContext(Request):
+    extra_context: str | None = None
+
+
+class RunRequest(WithModel, Isolated):
+    reasoning_effort: Name | None = Field(None, description="e.g. low, medium, high")
+    follow_up: JobId | None = Field(None, description="Job id whose thread to continue")
+    timeout_seconds: int | None = None
+    detail: Detail = "summary"
+
+
+class FromSnapshot(Isolated):
+    untracked: Untracked | None = Field(None, description="New files; default include")
+
+
+class ConsultRequest(RunRequest, WithContext):
+    question: Text
+
+
+class ReviewTarget(FromSnapshot, WithContext):
+    scope: Scope | None = Field(None, description="Default: inferred, else working_tree")
+    base: Name | None = Field(None, description="Review base...HEAD, or base...commit")
+    commit: Name | None = None
+    paths: list[Argument] | None = Field(None, description="Repo-relative; :!path excludes")
+    max_passes: int = Field(1, ge=1, le=16, description="Paid runs to split a large diff over")
+
+
+class ReviewRequest(RunRequest, ReviewTarget):
+    pass
+
+
+class DelegatePlan(WithModel, FromSnapshot):
+    task: Text
+
+
+class DelegateRequest(RunRequest, DelegatePlan):
+    verify: Argument | None = Field(None, description="Shell command run in the sandbox afterwards")
+
+
+class StatusRequest(Request):
+    refresh: bool = Field(False, description="Fetch the quota now if stale (free)")
+
+
+class JobRequest(Request):
+    job_id: JobId
+    # Accepted and unused: a job id works from any workspace.
+    workspace_root: Argument | None = None
+
+
+class ApplyRequest(InWorkspace):
+    job_id: JobId
+
+
+class JobStatusRequest(JobRequest):
+    wait_seconds: float = Field(
+        0, ge=0, le=MAX_WAIT_SECONDS, description="Wait up to this long for the end"
+    )
+
+
+class ConsumeRequest(JobRequest):
+    detail: Detail | None = None
+
+
+class JobResultRequest(ConsumeRequest, JobStatusRequest):
+    pass
+
+
+class JobListRequest(InWorkspace):
+    all_workspaces: bool = False
