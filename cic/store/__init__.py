@@ -1,0 +1,1 @@
+"""Job records on disk, shared by every cic process of one user."""

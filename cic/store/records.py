@@ -1,0 +1,47 @@
+"""What is stored about a job. docs/architecture.md describes the format."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from cic.contract.common import Activity, Detail, JobState, Meta, Model
+
+FORMAT = 1
+
+Timestamp = Annotated[float, Field(ge=0, lt=1e11)]
+
+
+def iso(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="milliseconds")
+
+
+class Record(Model):
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal[1] = 1
+    job_id: str
+    kind: str
+    title: str
+    project: str
+    background: bool
+    detail: Detail
+    follows: str | None = None
+    meta: Meta
+    state: JobState = "running"
+    started_at: Timestamp
+    deadline_at: Timestamp | None = None
+    finished_at: Timestamp | None = None
+    # The owner's TTL: a server with a shorter one must not evict this job early.
+    ttl_seconds: Annotated[int, Field(ge=0, lt=10**10)]
+    activity: Activity = Activity.model_construct()
+    events_seen: int = 0
+    last_event_at: Timestamp | None = None
+    error_code: str | None = None
+    has_edits: bool = False
+    # The job ended, but its edits are still only in its scratch tree.
+    edits_stranded: bool = False
+
+    @property
+    def expires_at(self) -> float | None:
+        return None if self.finished_at is None else self.finished_at + self.ttl_seconds

@@ -1,0 +1,118 @@
+"""The store's layout, and how job folders appear and disappear atomically."""
+
+import contextlib
+import os
+import re
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from cic.base.files import FileLock, remove
+from cic.contract.errors import Failure
+from cic.store.folder import JobFolder, not_found
+from cic.store.records import Record
+
+_JOB_ID = re.compile("[0-9a-f]{32}")
+_DRAFT_GRACE_SECONDS = 60  # Covers the moment between a draft's mkdir and its lock.
+
+
+class Store:
+    """Everything lies in STATE_DIR/cic, so whatever else is in STATE_DIR is never touched."""
+
+    def __init__(self, state_dir: Path, clock: Callable[[], float] = time.time) -> None:
+        self.now = clock
+        self.root = state_dir / "cic"
+        self.jobs = self.root / "jobs"
+        self.trees = self.root / "trees"
+        self.cache = self.root / "cache"
+        self._drafts = self.root / "drafts"
+        self._threads = self.root / "threads"
+        # Keeps a store that lies inside a repository out of its snapshots.
+        self.ignore_file = self.root / ".gitignore"
+
+    def prepare(self) -> None:
+        self.root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for folder in (self.root, self.jobs, self.trees, self.cache, self._drafts, self._threads):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        if self.root.stat().st_mode & 0o077:
+            self.root.chmod(0o700)
+        if not self.ignore_file.exists():
+            self.ignore_file.touch(0o600)
+            self.ignore_file.write_text("*\n")
+
+    def draft(self) -> tuple[JobFolder, FileLock]:
+        """A locked folder that is not yet a job. Give it to `publish` or `remove`."""
+        self.prepare()
+        folder = JobFolder(self._drafts / uuid.uuid4().hex)
+        folder.path.mkdir(mode=0o700)
+        lock = folder.try_lock()
+        assert lock
+        return folder, lock
+
+    def publish(self, record: Record) -> FileLock:
+        """Create a job that is locked and has its record from the moment it is visible."""
+        draft, lock = self.draft()
+        try:
+            draft.write_record(record)
+            draft.path.rename(self.jobs / record.job_id)
+        except OSError:
+            remove(draft.path)
+            lock.release()
+            raise
+        return lock
+
+    def delete(self, folder: JobFolder) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            remove(folder.path.rename(self._drafts / uuid.uuid4().hex))
+
+    def folders(self) -> list[JobFolder]:
+        return [
+            JobFolder(path)
+            for path in _children(self.jobs)
+            if _JOB_ID.fullmatch(path.name) and os.path.exists(f"{path}/lock")
+        ]
+
+    def folder(self, job_id: str) -> JobFolder:
+        return JobFolder(self.jobs / job_id)
+
+    def find(self, job_id: str) -> JobFolder:
+        """The job with this id, or with the only id that starts with it."""
+        if _JOB_ID.fullmatch(job_id):
+            if (self.jobs / job_id / "lock").exists():
+                return self.folder(job_id)
+            raise not_found()
+        matches = [folder for folder in self.folders() if folder.job_id.startswith(job_id)]
+        if len(matches) > 1:
+            message = f"{len(matches)} jobs start with that id; give more of it."
+            raise Failure("invalid_arguments", message, field="job_id")
+        if not matches:
+            raise not_found()
+        return matches[0]
+
+    @contextlib.contextmanager
+    def sole_use_of(self, thread_id: str) -> Iterator[None]:
+        """Two runs on one Codex thread would fork its history."""
+        lock = FileLock.attempt(self._threads / thread_id)
+        if not lock:
+            message = "Another job is already continuing that thread."
+            raise Failure("thread_busy", message, field="follow_up", retry_after_ms=5000)
+        with lock:
+            try:
+                yield
+            finally:
+                remove(self._threads / thread_id)
+
+    def clear_litter(self) -> None:
+        """Delete the drafts and thread locks of processes that died."""
+        litter = [(path, path / "lock") for path in _children(self._drafts)]
+        for path, lock_path in litter + [(path, path) for path in _children(self._threads)]:
+            with contextlib.suppress(OSError):
+                is_old = time.time() - path.stat().st_mtime > _DRAFT_GRACE_SECONDS
+                if is_old and (lock := FileLock.attempt(lock_path)):
+                    with lock:
+                        remove(path)
+
+
+def _children(folder: Path) -> list[Path]:
+    return list(folder.iterdir()) if folder.is_dir() else []
