@@ -1,0 +1,137 @@
+"""Lending a project's installed dependencies to a scratch tree.
+
+Each folder is rebuilt as a few real folders full of links into the user's copy, which the
+sandbox cannot write. Whatever pointed at the user's source is made to point at the scratch
+tree, or the tests would pass on the unedited code.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from cic.base.files import read_or_empty
+from cic.base.paths import relocate, under
+from cic.git.snapshot import Snapshot
+
+_USUAL = ("node_modules", ".venv", "venv", "vendor")
+# Folders, relative to the lent one, whose own entries can point back at the source.
+_OPENED = re.compile(r"\.bin|@[^/]+|bin|lib(64)?(/[^/]+(/site-packages)?)?|composer")
+_POINTERS = re.compile(r"bin/.*|.*\.(pth|egg-link)|.*/_[^/]*editable[^/]*\.py|\.bin/.*")
+_PRIVATE_CACHES = re.compile(r"\.(cache|vite.*|lock)|.*/__pycache__")
+_LARGEST_POINTER = 2**20
+
+
+def find_dependencies(root: Path, snapshot: Snapshot, more: Sequence[str]) -> list[bytes]:
+    """Ignored folders with a usual name or a name in `more`, and the paths in `more`."""
+    extra = [os.fsencode(os.path.normpath(name)) for name in more]
+    names = {*map(os.fsencode, _USUAL), *extra}
+    unlisted = [path for path, reason in snapshot.left_out.items() if reason == "dependencies"]
+    outside = [path.rstrip(b"/") for path in snapshot.ignored + unlisted]
+    found = {
+        path
+        for path in outside
+        if os.path.basename(path) in names or (under(root, path) / "pyvenv.cfg").is_file()
+    }
+    prefixes = tuple(path + b"/" for path in outside)
+    found |= {path for path in extra if (path + b"/").startswith(prefixes)}
+    kept: list[bytes] = []
+    for path in sorted(found):
+        if under(root, path).exists() and not path.startswith(tuple(p + b"/" for p in kept)):
+            kept.append(path)
+    return kept
+
+
+def lend(root: Path, tree: Path, dependencies: Sequence[bytes]) -> None:
+    for path in dependencies:
+        source, target = under(root, path).resolve(), under(tree, path)
+        # A follow-up's earlier edits may have put anything there, a link included.
+        if os.path.lexists(target) or target.parent != target.parent.resolve():
+            continue
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir():
+            _Loan(root, tree, source, target).rebuild("")
+        else:
+            target.symlink_to(source)
+
+
+class _Loan:
+    def __init__(self, root: Path, tree: Path, source: Path, target: Path) -> None:
+        self._root, self._tree, self._source, self._target = root, tree, source, target
+
+    def rebuild(self, folder: str) -> None:
+        (self._target / folder).mkdir()
+        with os.scandir(self._source / folder) as entries:
+            for entry in entries:
+                name = os.path.join(folder, entry.name)
+                target = f"{self._target}/{name}"
+                if _PRIVATE_CACHES.fullmatch(name):
+                    continue
+                if entry.is_symlink():
+                    os.symlink(self._redirect(entry.path), target)
+                elif entry.is_dir() and _OPENED.fullmatch(name):
+                    self.rebuild(name)
+                elif not (entry.is_file() and self._copy_pointer(entry, name)):
+                    os.symlink(entry.path, target)
+
+    def _redirect(self, link: str) -> Path:
+        aim = Path(os.path.normpath(os.path.join(os.path.dirname(link), os.readlink(link))))
+        if aim.is_relative_to(self._source):
+            return self._target / aim.relative_to(self._source)
+        if aim.is_relative_to(self._root):
+            twin = self._tree / aim.relative_to(self._root)
+            return twin if twin.exists() else aim
+        return aim
+
+    def _copy_pointer(self, entry: os.DirEntry[str], name: str) -> bool:
+        """Copy a small file that may name the user's tree, naming the scratch tree instead."""
+        is_pointer = _POINTERS.fullmatch(name) or name in ("pyvenv.cfg", ".gitignore")
+        # PHP resolves links before it derives the project's folder from its autoloader's.
+        is_loader = name.startswith("composer/") or name == "autoload.php"
+        if not (is_loader or (is_pointer and entry.stat().st_size <= _LARGEST_POINTER)):
+            return False
+        content = read_or_empty(Path(entry.path))
+        if b"\0" in content:
+            return False
+        text = os.fsdecode(content)
+        if name != "pyvenv.cfg":  # Its `home` is the interpreter, which is not lent.
+            text = _with_safe_shebang(relocate(text, self._root, self._tree), self._tree)
+        target = self._target / name
+        target.write_bytes(os.fsencode(text))
+        target.chmod(entry.stat().st_mode)
+        return True
+
+
+def _with_safe_shebang(script: str, tree: Path) -> str:
+    """A `#!` line breaks on a long path or a space; this form is both sh and Python."""
+    first, _, rest = script.partition("\n")
+    if not (first.startswith(f"#!{tree}") and re.search(r"/python[\d.]*$", first)):
+        return script
+    return f"#!/bin/sh\n'''exec' {shlex.quote(first[2:])} \"$0\" \"$@\"\n' '''\n{rest}"
+
+
+def scratch_variables(env: dict[str, str], root: Path, tree: Path, temp: Path) -> dict[str, str]:
+    """The variables that make tools use the scratch tree, offline."""
+
+    def moved(value: str) -> str:
+        twins = ((part, relocate(part, root, tree)) for part in value.split(os.pathsep))
+        return os.pathsep.join(twin if os.path.exists(twin) else part for part, twin in twins)
+
+    variables: dict[str, str] = {
+        name: moved(env[name]) for name in ("PATH", "VIRTUAL_ENV") if name in env
+    }
+    # An environment outside the repository is not lent, so its editable installs are outranked.
+    sources = [
+        line
+        for folder in variables.get("PATH", "").split(os.pathsep)
+        if os.path.isabs(folder) and not folder.startswith(str(tree))
+        for pointer in Path(folder).parent.glob("lib/python*/site-packages/*.pth")
+        for line in os.fsdecode(read_or_empty(pointer)).splitlines()
+        if Path(line).is_relative_to(root)
+    ]
+    sources += [p for p in env.get("PYTHONPATH", "").split(os.pathsep) if p.startswith(str(root))]
+    if sources:
+        variables["PYTHONPATH"] = moved(os.pathsep.join(dict.fromkeys(sources)))
+    caches = ("UV_CACHE_DIR", "npm_config_cache", "GOCACHE")
+    return variables | {"UV_NO_SYNC": "1"} | {name: str(temp / name.lower()) for name in caches}

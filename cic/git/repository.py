@@ -1,0 +1,58 @@
+"""Finding the user's repository and reading its config."""
+
+import hashlib
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cic.base.tasks import together
+from cic.contract.errors import Failure
+from cic.git.command import Git, split
+
+_LOCATE = (
+    *("rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir"),
+    *("--show-object-format", "--verify", "--quiet", "HEAD"),
+)
+
+
+@dataclass(frozen=True)
+class Repository:
+    git: Git
+    root: Path
+    git_dir: Path
+    common_dir: Path
+    object_format: str
+    head: str | None
+    config: dict[str, str]
+
+    @property
+    def empty_tree(self) -> str:
+        return hashlib.new(self.object_format, b"tree 0\0").hexdigest()
+
+    @property
+    def filters(self) -> list[str]:
+        """The clean/smudge drivers that the user's git would run."""
+        keys = (key for key, command in self.config.items() if command)
+        found = (re.fullmatch(r"filter\.(.+)\.(clean|smudge|process)", key) for key in keys)
+        return sorted({match[1] for match in found if match})
+
+
+async def discover(cwd: Path, timeout: float) -> Repository:
+    git = Git.at(cwd, timeout)
+    located, listed = await together(
+        lambda: git.attempt(*_LOCATE), lambda: git.attempt("config", "--list", "-z")
+    )
+    lines = os.fsdecode(located.stdout).split("\n")[:-1]
+    if lines and lines[0].startswith("--"):
+        raise Failure("git_unavailable", "This git is too old.")
+    if len(lines) != 4 + (located.returncode == 0):
+        reason = located.stderr.decode(errors="replace").strip() or "its path has a line break"
+        is_absent = re.search("not a git repository|must be run in a work tree", reason)
+        code = "not_a_git_repo" if is_absent else "worktree_error"
+        raise Failure(code, f"git finds no usable work tree at {cwd}: {reason}")
+    root, git_dir, common_dir = map(Path, lines[:3])
+    entries = (os.fsdecode(entry).partition("\n") for entry in split(listed.stdout))
+    config = {key: value if has_value else "true" for key, has_value, value in entries}
+    head = lines[4] if lines[4:] else None
+    return Repository(replace(git, cwd=root), root, git_dir, common_dir, lines[3], head, config)

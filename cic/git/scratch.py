@@ -1,0 +1,173 @@
+"""A scratch tree: checking a snapshot out, and sweeping it for the next run."""
+
+import hashlib
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from cic.base.files import read_or_empty, remove
+from cic.base.tasks import in_thread, together
+from cic.git.command import split
+from cic.git.repository import Repository
+from cic.git.shadow import Shadow, config_text, lay_out
+
+_BRANCH = "refs/heads/cic-scratch"
+_IDENTITY = {"name": "cic", "email": "cic@localhost"}
+_FOR_CODEX = {
+    "core": {"filemode": "true", "hookspath": os.devnull, "fsmonitor": "false"},
+    "user": _IDENTITY,
+    "commit": {"gpgsign": "false"},
+    "gc": {"auto": "0"},
+}
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """One slot of the pool. Codex can write `tree`, `git_dir` and `temp`, and nothing else."""
+
+    path: Path
+
+    @property
+    def tree(self) -> Path:
+        return self.path / "tree"
+
+    @property
+    def git_dir(self) -> Path:
+        """Codex's own. Our commands never use it, since it could hold any config."""
+        return self.path / "git"
+
+    @property
+    def temp(self) -> Path:
+        return self.path / "tmp"
+
+    @property
+    def index(self) -> Path:
+        return self.path / "index"
+
+    @property
+    def manifest(self) -> Path:
+        """The paths checked out. Its ctime is when the checkout ended."""
+        return self.path / "manifest"
+
+    @property
+    def ready(self) -> Path:
+        """Exists from the moment Codex may write; its ctime is that moment."""
+        return self.path / "ready"
+
+    def view(self, shadow: Shadow, index: Path | None = None) -> Shadow:
+        viewed = shadow.over(self.tree, index or self.index)
+        # A chmod by Codex counts even where the user's own disk has no modes.
+        git = viewed.git.with_env(GIT_CONFIG_PARAMETERS="'core.filemode=true'")
+        return Shadow(viewed.path, viewed.objects, git, viewed.filters)
+
+
+async def starting_commit(repository: Repository, shadow: Shadow, tree: str) -> str:
+    """HEAD plus the uncommitted work, so that Codex's `git checkout` cannot discard it."""
+    people = {
+        f"GIT_{role}_{key.upper()}": value
+        for role in ("AUTHOR", "COMMITTER")
+        for key, value in _IDENTITY.items()
+    }
+    parent = ("-p", repository.head) if repository.head else ()
+    message = "Uncommitted work at the start of this task"
+    return await shadow.git.with_env(**people).line("commit-tree", tree, *parent, "-m", message)
+
+
+async def check_out(scratch: Scratch, repository: Repository, shadow: Shadow, commit: str) -> None:
+    """Make the tree hold exactly `commit`, rewriting only what differs from its last use."""
+    git = scratch.view(shadow).git
+    listing, refs = await together(
+        lambda: shadow.git("ls-tree", "-r", "-z", commit),
+        lambda: repository.git(
+            *("for-each-ref", "--format=%(objectname) %(refname)"),
+            *("refs/heads", "refs/tags", "refs/remotes"),
+        ),
+    )
+    manifest = await in_thread(_begin, scratch, repository, shadow, listing)
+    await git.with_env(
+        GIT_CONFIG_COUNT="1", GIT_CONFIG_KEY_0="checkout.workers", GIT_CONFIG_VALUE_0="0"
+    )("read-tree", "--reset", "-u", commit)
+    scratch.manifest.write_bytes(manifest)
+    await in_thread(_give_git_dir, scratch, repository, shadow, commit, refs)
+
+
+def _begin(scratch: Scratch, repository: Repository, shadow: Shadow, listing: bytes) -> bytes:
+    """Empty the tree unless its files can be trusted. Returns the new manifest."""
+    entries = split(listing)
+    # Unchanged files are kept, so whatever decides their bytes must be unchanged too.
+    rules = [entry for entry in entries if entry.endswith(b".gitattributes")]
+    rules += [read_or_empty(shadow.path / name) for name in ("config", "info/attributes")]
+    own = repository.config.get("core.attributesfile") or os.path.join(
+        os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git/attributes"
+    )
+    rules.append(read_or_empty(repository.root / os.path.expanduser(own)))
+    digest, swept = hashlib.sha256(b"\0".join(rules)).digest(), scratch.path / "swept"
+    if not swept.exists() or read_or_empty(scratch.path / "rules") != digest:
+        for name in ("tree", "git", "tmp", "index", "index.lock"):
+            remove(scratch.path / name)
+    for stale in (swept, scratch.manifest, scratch.ready):
+        remove(stale)
+    (scratch.path / "rules").write_bytes(digest)
+    scratch.tree.mkdir(exist_ok=True)
+    scratch.temp.mkdir()
+    return b"".join(entry.partition(b"\t")[2] + b"\0" for entry in entries)
+
+
+def _give_git_dir(
+    scratch: Scratch, repository: Repository, shadow: Shadow, commit: str, refs: bytes
+) -> None:
+    path = scratch.git_dir
+    lay_out(path, repository)
+    with (path / "config").open("ab") as config:
+        config.write(config_text(_FOR_CODEX))
+    with (path / "info/attributes").open("ab") as attributes:
+        attributes.write(b"* -filter\n")
+    # Copied, because the job's own objects are hidden from the sandbox.
+    for name in ("pack", "info"):
+        shutil.copytree(shadow.objects / name, path / "objects" / name, dirs_exist_ok=True)
+    shutil.copy2(scratch.index, path / "index")
+    (path / "packed-refs").write_bytes(refs)
+    (path / _BRANCH).write_text(f"{commit}\n")
+    (path / "HEAD").write_text(f"ref: {_BRANCH}\n")
+    (scratch.tree / ".git").write_bytes(b"gitdir: %s\n" % os.fsencode(path))
+
+
+def sweep(scratch: Scratch) -> None:
+    """Delete all that a run made or touched, and record the size of what is left.
+
+    `git clean` would miss nested `.git` folders, FIFOs and changed modes. No command can set
+    a ctime, so it tells what was touched.
+    """
+    for leftover in (scratch.git_dir, scratch.temp, scratch.ready):
+        remove(leftover)
+    checked_out = scratch.manifest.stat().st_ctime_ns
+    known = set(split(scratch.manifest.read_bytes()))
+    top = os.fsencode(scratch.tree)
+    folder_mode = _fresh_folder_mode(scratch)
+    folders, size = [top], 0
+    for folder in folders:
+        os.chmod(folder, folder_mode)
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                    continue
+                found = entry.stat(follow_symlinks=False)
+                if found.st_ctime_ns < checked_out and entry.path[len(top) + 1 :] in known:
+                    size += found.st_blocks * 512
+                else:
+                    os.unlink(entry.path)
+    for folder in reversed(folders[1:]):
+        with os.scandir(folder) as entries:
+            is_empty = next(entries, None) is None
+        if is_empty:
+            os.rmdir(folder)
+    (scratch.path / "swept").write_text(str(size))
+
+
+def _fresh_folder_mode(scratch: Scratch) -> int:
+    scratch.temp.mkdir()
+    mode = scratch.temp.stat().st_mode
+    scratch.temp.rmdir()
+    return mode

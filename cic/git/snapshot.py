@@ -1,0 +1,220 @@
+"""The user's files, uncommitted work included, as a git tree id."""
+
+import os
+import re
+import stat
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cic.base.paths import under
+from cic.base.tasks import in_thread, together
+from cic.git import index
+from cic.git.command import split
+from cic.git.index import GITLINK, Entry
+from cic.git.repository import Repository, discover
+from cic.git.shadow import Shadow
+from cic.secret_files import is_secret_file
+
+MAX_UNTRACKED_BYTES = 64 * 2**20
+
+_DEPENDENCIES = re.compile(rb"(?:.*?/)??(?:node_modules|\.venv)/", re.DOTALL)
+_STAT_DATA = re.compile(rb"([^\0]*)\0  ctime: (\d+):(\d+)\n(?:  .*\n){4}")
+
+
+@dataclass(frozen=True)
+class Selection:
+    untracked: bool = True
+    pathspecs: Sequence[str] = ()
+    # As the folder looks, for working in: submodules become plain folders, what a sparse
+    # checkout hides is dropped, and edits that git was told to overlook are included.
+    as_seen: bool = False
+
+
+@dataclass
+class Snapshot:
+    tree: str = ""
+    untracked: list[bytes] = field(default_factory=list)
+    left_out: dict[bytes, str] = field(default_factory=dict)
+    # Trees that the user's HEADs reach, which their gc will therefore keep.
+    committed: list[str] = field(default_factory=list)
+    # Ignored files and folders; listed only `as_seen`.
+    ignored: list[bytes] = field(default_factory=list)
+    # Submodules and sparse paths, where an `as_seen` tree differs from HEAD with no edit made.
+    reshaped: list[bytes] = field(default_factory=list)
+
+    def absorb(self, prefix: bytes, inner: "Snapshot") -> None:
+        self.untracked += [prefix + path for path in inner.untracked]
+        self.ignored += [prefix + path for path in inner.ignored]
+        self.left_out |= {prefix + path: reason for path, reason in inner.left_out.items()}
+        self.committed += inner.committed
+
+
+async def take_snapshot(repository: Repository, shadow: Shadow, selection: Selection) -> Snapshot:
+    git, limits = shadow.git, ("--", *selection.pathspecs)
+    snapshot = Snapshot()
+
+    async def list_ignored() -> None:
+        if selection.as_seen:
+            snapshot.ignored += await index.untracked(git, "--ignored", "--directory")
+
+    async def find_head_tree() -> None:
+        if repository.head:
+            snapshot.committed.append(await git.line("rev-parse", f"{repository.head}^{{tree}}"))
+
+    listing, changes, new, *_ = await together(
+        lambda: git("ls-files", "-z", "--stage", "-v", *limits),
+        lambda: index.changed_on_disk(git, selection.pathspecs),
+        lambda: index.untracked(git, *limits),
+        list_ignored,
+        find_head_tree,
+    )
+    submodules, overlooked = await in_thread(_special_entries, listing)
+    deleted = [change.old.removed() for change in changes if change.status == "D"]
+    edited = list(dict.fromkeys(change.path for change in changes if change.status != "D"))
+    edits: list[Entry] = []
+    if selection.as_seen and overlooked:
+        present, absent = await in_thread(_sort_overlooked, shadow.root, overlooked, snapshot)
+        edits += present + absent  # Setting an entry again clears its flags.
+        edited += [entry.path for entry in present]
+    new = await in_thread(_admit, shadow.root, new, selection.untracked, snapshot.left_out)
+
+    filtered = await shadow.filtered([*edited, *new, *(entry.path for entry in deleted)])
+    edits += [entry for entry in deleted if entry.path not in filtered]
+    if filtered:
+        touched = filtered - await _untouched(shadow, filtered)
+        snapshot.left_out |= dict.fromkeys(sorted(touched), "filtered")
+    await index.set_entries(git, edits)
+    unreadable = await index.add(git, [path for path in edited + new if path not in filtered])
+    snapshot.left_out |= dict.fromkeys(unreadable, "unreadable")
+    snapshot.untracked += [path for path in new if path not in snapshot.left_out]
+
+    # Adding a file settles its conflict; these are the ways for one not to have been added.
+    if selection.pathspecs or unreadable or filtered or submodules:
+        await index.set_entries(git, await _our_side_of_conflicts(shadow))
+    for entry in submodules:
+        await _add_submodule(shadow, entry, selection, snapshot)
+    snapshot.reshaped = [entry.path for entry in submodules]
+    snapshot.reshaped += [path for path, why in snapshot.left_out.items() if why == "sparse"]
+    snapshot.tree = await index.write_tree(git)
+    return snapshot
+
+
+async def snapshot_index(shadow: Shadow, pathspecs: Sequence[str]) -> Snapshot:
+    """What is staged. A path in conflict has no staged content, so it is left out."""
+    unmerged = await shadow.git("ls-files", "-z", "--unmerged", "--", *pathspecs)
+    await index.set_entries(shadow.git, await _our_side_of_conflicts(shadow))
+    left_out = dict.fromkeys(index.parse_stages(unmerged), "unmerged")
+    return Snapshot(await index.write_tree(shadow.git), left_out=left_out)
+
+
+def _special_entries(listing: bytes) -> tuple[list[Entry], list[Entry]]:
+    """Submodules, and entries flagged skip-worktree or assume-unchanged."""
+    submodules, overlooked = {}, []
+    for line in split(listing):
+        if not line.startswith(b"H 100"):
+            fields, _, path = line.partition(b"\t")
+            tag, mode, oid, _ = fields.split(b" ")
+            if mode == GITLINK:
+                submodules[path] = Entry(path, mode, oid)
+            elif tag in (b"S", b"s", b"h"):
+                overlooked.append(Entry(path, mode, oid))
+    return list(submodules.values()), overlooked
+
+
+def _sort_overlooked(
+    root: Path, entries: list[Entry], snapshot: Snapshot
+) -> tuple[list[Entry], list[Entry]]:
+    present, absent = [], []
+    hidden = b"\0"
+    for entry in entries:
+        if not entry.path.startswith(hidden):
+            if os.path.lexists(under(root, entry.path)):
+                present.append(entry)
+                continue
+            # Name the topmost missing folder, not each of its files.
+            name = entry.path
+            while (parent := os.path.dirname(name)) and not under(root, parent).exists():
+                name, hidden = parent, parent + b"/"
+            snapshot.left_out[name if name == entry.path else hidden] = "sparse"
+        absent.append(entry.removed())
+    return present, absent
+
+
+def _admit(root: Path, new: list[bytes], wanted: bool, left_out: dict[bytes, str]) -> list[bytes]:
+    """The untracked files that belong in a snapshot. The rest go into `left_out`."""
+    admitted = []
+    for path in new:
+        if dependencies := _DEPENDENCIES.match(path):
+            left_out[dependencies[0]] = "dependencies"
+        elif path.endswith(b"/"):
+            left_out[path] = "nested_repository"
+        elif is_secret_file(os.fsdecode(path)):
+            left_out[path] = "secret"
+        elif not wanted:
+            left_out[path] = "untracked"
+        elif _size(under(root, path)) > MAX_UNTRACKED_BYTES:
+            left_out[path] = "too_large"
+        else:
+            admitted.append(path)
+    return admitted
+
+
+def _size(path: Path) -> int:
+    try:
+        found = path.lstat()
+    except OSError:
+        return 0
+    return found.st_size if stat.S_ISREG(found.st_mode) else 0
+
+
+async def _untouched(shadow: Shadow, paths: set[bytes]) -> set[bytes]:
+    """Files not written since they were staged.
+
+    Git rereads a file staged a moment ago, and without its filter it never matches.
+    """
+    listing = await shadow.git("ls-files", "-z", "--debug")
+
+    def compare() -> set[bytes]:
+        staged_at = {
+            found[1]: int(found[2]) * 10**9 + int(found[3])
+            for found in _STAT_DATA.finditer(listing)
+            if found[1] in paths and os.path.lexists(under(shadow.root, found[1]))
+        }
+        return {p for p, at in staged_at.items() if under(shadow.root, p).lstat().st_ctime_ns == at}
+
+    return await in_thread(compare)
+
+
+async def _our_side_of_conflicts(shadow: Shadow) -> list[Entry]:
+    conflicts = index.parse_stages(await shadow.git("ls-files", "-z", "--unmerged"))
+    return [sides.get(2) or next(iter(sides.values())).removed() for sides in conflicts.values()]
+
+
+async def _add_submodule(
+    shadow: Shadow, entry: Entry, selection: Selection, snapshot: Snapshot
+) -> None:
+    folder, prefix = under(shadow.root, entry.path), entry.path + b"/"
+    if folder.is_symlink() or not folder.is_dir():
+        await index.set_entries(shadow.git, [entry.removed()])
+        await index.add(shadow.git, [entry.path])
+    elif not (folder / ".git").exists():
+        await index.set_entries(shadow.git, [entry.removed() if selection.as_seen else entry])
+        if selection.as_seen:
+            snapshot.left_out[prefix] = "submodule_not_checked_out"
+    else:
+        repository = await discover(folder, shadow.git.timeout)
+        path = shadow.path / "modules" / uuid.uuid4().hex
+        inner_shadow = await in_thread(Shadow.create, path, repository, shadow.objects)
+        whole = Selection(selection.untracked, as_seen=selection.as_seen)
+        inner = await take_snapshot(repository, inner_shadow, whole)
+        if selection.as_seen:
+            await index.set_entries(shadow.git, [entry.removed()])
+            await shadow.git("read-tree", b"--prefix=" + prefix, inner.tree)
+            snapshot.absorb(prefix, inner)
+        else:
+            checked_out = repository.head.encode() if repository.head else entry.oid
+            await index.set_entries(shadow.git, [entry._replace(oid=checked_out)])
+            if inner.left_out or inner.committed != [inner.tree]:
+                snapshot.left_out[entry.path] = "submodule"
