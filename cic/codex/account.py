@@ -1,0 +1,132 @@
+"""What codex can tell about the account for free: login, quota and models."""
+
+import contextlib
+import hashlib
+import os
+import time
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from subprocess import DEVNULL
+from typing import Any, NamedTuple
+
+import orjson
+import trio
+
+from cic import __version__
+from cic.base.files import read_or_empty
+from cic.base.lines import LineSplitter
+from cic.base.processes import guarded
+from cic.codex import pins
+from cic.codex.build import Build, query
+from cic.codex.environment import codex_home
+from cic.codex.quota import Quota
+from cic.contract.errors import Failure
+from cic.contract.results import ModelInfo, Models
+from cic.redact import sanitize
+
+_LIVE_READ_SECONDS = 5
+
+
+class Account(NamedTuple):
+    """Digests that tell logins apart. `login` is empty where it is kept in a keyring."""
+
+    home: str
+    login: str
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+
+
+def current_account() -> Account:
+    login = os.environ.get("CODEX_API_KEY")
+    with contextlib.suppress(ValueError, AttributeError, IndexError):
+        stored = orjson.loads(read_or_empty(codex_home() / "auth.json"))
+        login = (
+            login or (stored.get("tokens") or {}).get("account_id") or stored.get("OPENAI_API_KEY")
+        )
+    return Account(_digest(str(codex_home())), _digest(str(login)) if login else "")
+
+
+async def login_state(program: str, env: Mapping[str, str]) -> tuple[bool | None, str]:
+    """Whether codex is logged in, or None where `login status` cannot tell; and why."""
+    try:
+        done = await query(program, "login", "status", env=env)
+    except Failure as failure:
+        return None, failure.error.message
+    said = done.stderr.decode(errors="replace")
+    if not done.returncode:
+        return True, "Logged in using ChatGPT." if "ChatGPT" in said else "Logged in with a key."
+    if "Not logged in" not in said:
+        return None, "`codex login status` failed."
+    if env.get("CODEX_API_KEY") or _has_own_provider():
+        return None, "No stored login, but CODEX_API_KEY or a custom provider may not need one."
+    return False, "Not logged in: run `codex login`."
+
+
+def _has_own_provider() -> bool:
+    with contextlib.suppress(ValueError):
+        config = tomllib.loads(read_or_empty(codex_home() / "config.toml").decode("utf-8-sig"))
+        return bool(config.get("model_provider", "openai") != "openai")
+    return False
+
+
+async def read_live_quota(build: Build, env: Mapping[str, str]) -> Quota | None:
+    """Ask a short-lived `codex app-server`. It needs a ChatGPT login and calls no model."""
+    client = {"clientInfo": {"name": "cic", "version": __version__}}
+    argv = [build.program, "app-server", *pins.feature_flags(build)]
+    lines = LineSplitter(2**20)
+    expected = (OSError, ValueError, KeyError, AttributeError, trio.BrokenResourceError)
+    with trio.move_on_after(_LIVE_READ_SECONDS), contextlib.suppress(*expected):
+        async with guarded(argv, env=env, cwd=Path("/"), stderr=DEVNULL) as server:
+
+            async def send(**message: Any) -> None:
+                assert server.stdin
+                await server.stdin.send_all(orjson.dumps(message) + b"\n")
+
+            assert server.stdout
+            await send(id=1, method="initialize", params=client)
+            async for chunk in server.stdout:
+                for reply in map(orjson.loads, lines.feed(bytes(chunk))):
+                    if reply.get("id") == 1:
+                        await send(method="initialized")
+                        await send(id=2, method="account/rateLimits/read")
+                    elif reply.get("id") == 2:
+                        return Quota.parse(reply["result"]["rateLimits"], time.time())
+    return None
+
+
+def cached_models() -> Models | None:
+    return _catalogue(read_or_empty(codex_home() / "models_cache.json"), is_cache=True)
+
+
+async def bundled_models(program: str, env: Mapping[str, str]) -> Models:
+    done = await query(program, "debug", "models", "--bundled", env=env)
+    absent = Models(source="none", unavailable_reason="This codex lists no models.")
+    return _catalogue(done.stdout, is_cache=False) or absent
+
+
+def _catalogue(document: bytes, *, is_cache: bool) -> Models | None:
+    with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError):
+        parsed = orjson.loads(document)
+        models = [
+            ModelInfo(
+                slug=sanitize(model["slug"], 200),
+                display_name=sanitize(model.get("display_name") or "", 200) or None,
+                reasoning_efforts=[
+                    sanitize(level["effort"], 50)
+                    for level in model.get("supported_reasoning_levels", ())
+                ],
+            )
+            for model in parsed["models"]
+            if model.get("visibility", "list") == "list"
+        ]
+        if models:
+            return Models(
+                source="cache" if is_cache else "static",
+                models=models,
+                fetched_at=parsed.get("fetched_at"),
+                cache_client_version=parsed.get("client_version"),
+            )
+    return None

@@ -1,0 +1,97 @@
+"""Naming the cause of a failed run. Codex gives no codes, only text."""
+
+import contextlib
+import re
+from datetime import datetime, timedelta
+
+from cic.codex.quota import Quota
+from cic.contract.errors import Failure
+
+_DEFAULT_DELAY_MS = 60_000
+_CLOCK_TIME = re.compile(r"try again at (?:(\w{3}) (\d+)\w\w, (\d{4}) )?(\d+):(\d\d) ([AP])M", re.I)
+_DELAY = re.compile(r"(?:try again|retry) (?:in|after) (\d{1,7}(?:\.\d+)?) ?(ms|s|m|h)", re.I)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_UNIT_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
+
+# Applied to the terminal error alone, in order.
+_CAUSES = (
+    ("codex_auth_required", r"status:? 401\b|^Missing environment variable|(sign|log) in again"),
+    ("codex_quota_exceeded", r"^Quota exceeded|insufficient_quota|out of credits"),
+    ("codex_rate_limited", r"hit your usage limit|status:? 429\b|rate limit reached"),
+    ("input_too_large", r"ran out of room|context_length_exceeded|input_too_large"),
+    (
+        "codex_unavailable",
+        r"high demand|at capacity|status:? 5\d\d\b|^stream disconnected|^Connection failed",
+    ),
+)
+_DRIFT = r"unexpected argument|unrecognized subcommand|Unknown feature flag|unknown config.* -c"
+_BAD_CONFIG = r"config\.toml|(loading|load( \w+)?) config|config is no longer|Model provider .* not"
+
+
+def turn_failure(
+    message: str, *, model: str | None, effort: str | None, quota: Quota | None, now: float
+) -> Failure:
+    for code, pattern in _CAUSES:
+        if re.search(pattern, message, re.IGNORECASE):
+            waits = {
+                "codex_rate_limited": _delay_ms(message, quota, now),
+                "codex_unavailable": _DEFAULT_DELAY_MS,
+            }
+            return Failure(code, f"Codex: {message}", retry_after_ms=waits.get(code))
+    if re.search(r"invalid|not supported|unsupported|not_found|not exist", message, re.IGNORECASE):
+        for field, value, sign in (("reasoning_effort", effort, "effort"), ("model", model, "")):
+            if value and (sign or value) in message:
+                said = message.replace(value, "<value>")
+                return Failure("invalid_arguments", f"The provider rejects it: {said}", field=field)
+    return Failure("nonzero_exit", f"Codex: {message}")
+
+
+def startup_failure(exit_code: int | None, stderr: str) -> Failure:
+    """For a codex that ended with no terminal event."""
+    lines = [line for line in stderr.splitlines() if line.strip() and "WARNING" not in line]
+    if "no rollout found" in stderr:
+        return Failure("follow_up_unavailable", "Codex no longer has that thread.")
+    if "already has an active writer" in stderr:
+        return Failure("thread_busy", "That thread is open elsewhere.", retry_after_ms=5000)
+    if "input_too_large" in stderr:
+        return Failure("input_too_large", "The prompt is past Codex's 1,048,576 characters.")
+    if re.search(_DRIFT, stderr):
+        return Failure("cli_contract_changed", f"Codex rejects cic's flags: {' '.join(lines[:3])}")
+    if re.search(_BAD_CONFIG, stderr):
+        # Codex quotes the offending line, which may hold a secret.
+        said = " ".join(line.strip() for line in lines if not re.match(r"\s*\d*\s*\|", line))
+        said = re.sub(r'string ".*"', "string", said)
+        return Failure("invalid_codex_config", f"Codex cannot load its config: {said}")
+    said = "\n".join(lines[-8:])
+    return Failure("nonzero_exit", f"Codex ended early, with status {exit_code}. {said}")
+
+
+def _delay_ms(message: str, quota: Quota | None, now: float) -> int:
+    if found := _DELAY.search(message):
+        return round(float(found[1]) * _UNIT_MS[found[2].lower()])
+    windows = quota.windows.values() if quota else ()
+    resets = [w.resets_at for w in windows if w.resets_at and (w.used_percent or 0) >= 100]
+    if stated := _stated_minute(message, now):
+        # The message gives the minute; a window that resets in it gives the second.
+        resets = [at for at in resets if stated <= at < stated + 60] or [int(stated) + 60]
+    reset = max(resets, default=0)
+    return round((reset - now) * 1000) if reset > now else _DEFAULT_DELAY_MS
+
+
+def _stated_minute(message: str, now: float) -> float | None:
+    """Codex prints local time, and leaves the date out when it is today."""
+    if found := _CLOCK_TIME.search(message):
+        month, day, year, hour, minute, half = found.groups()
+        with contextlib.suppress(ValueError):
+            at = datetime.fromtimestamp(now).replace(
+                hour=int(hour) % 12 + 12 * (half in "Pp"),
+                minute=int(minute),
+                second=0,
+                microsecond=0,
+            )
+            if month:
+                at = at.replace(int(year), _MONTHS.index(month.lower()) + 1, int(day))
+            elif at.timestamp() + 3600 < now:
+                at += timedelta(days=1)
+            return at.timestamp()
+    return None
