@@ -1,0 +1,90 @@
+"""Reading Codex's final message. It was paid for, so whatever can be used is."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from cic.contract.common import Confidence, Finding, Severity, Verdict
+
+_CODE_FENCE = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL)
+_MOST_ITEMS = 1000
+LISTS = ("questions", "assumptions", "next_steps")
+
+
+@dataclass
+class Reading:
+    text: str
+    form: Literal["object", "prose", "other_json", "blank"]
+    summary: str
+    findings: list[Finding] = field(default_factory=list)
+    lists: dict[str, list[str]] = field(default_factory=dict)
+    verdict: Verdict = "unknown"
+    confidence: Confidence = "medium"
+    # What could not be read as asked. Any of it forbids a pass.
+    flaws: list[str] = field(default_factory=list)
+
+
+def by_severity(finding: Finding) -> int:
+    return get_args(Severity).index(finding.severity)
+
+
+def read_answer(text: str, clean: Callable[[str], str]) -> Reading:
+    """`clean` is applied to all prose. Verdicts and severities are validated, never repaired."""
+    text = text.strip()
+    flaws: list[str] = []
+
+    def merge_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        for name, value in pairs:
+            if name in merged:
+                flaws[:] = ["Codex's answer repeats a key."]
+            is_more = isinstance(value, list) and isinstance(merged.get(name), list)
+            merged[name] = merged[name] + value if is_more else value
+        return merged
+
+    shown = clean(text)
+    try:
+        # The standard parser, because orjson cannot report a repeated key.
+        fenced = _CODE_FENCE.fullmatch(text)
+        parsed = json.loads(fenced[1] if fenced else text, object_pairs_hook=merge_repeats)
+    except (ValueError, RecursionError):
+        return Reading(shown, "prose" if text else "blank", shown)
+    if not isinstance(parsed, dict):
+        return Reading(shown, "other_json", shown)
+
+    def prose(value: Any) -> str:
+        return clean(value if isinstance(value, str) else json.dumps(value))
+
+    def items(name: str) -> list[Any]:
+        value = parsed.get(name) or []
+        value = value if isinstance(value, list) else [value]
+        if len(value) > _MOST_ITEMS:
+            flaws.append(f"Only the first {_MOST_ITEMS} of {len(value)} {name} are listed.")
+        return value[:_MOST_ITEMS]
+
+    reading = Reading(shown, "object", prose(parsed.get("summary") or text), flaws=flaws)
+    reading.lists = {name: [prose(item) for item in items(name)] for name in LISTS}
+    for item in items("findings"):
+        if finding := _finding(item, clean):
+            reading.findings.append(finding)
+        else:
+            flaws.append(f"A malformed finding, as given: {prose(item)}")
+    reading.findings.sort(key=by_severity)
+    if parsed.get("verdict") in get_args(Verdict):
+        reading.verdict = parsed["verdict"]
+    if parsed.get("confidence") in get_args(Confidence):
+        reading.confidence = parsed["confidence"]
+    return reading
+
+
+def _finding(item: Any, clean: Callable[[str], str]) -> Finding | None:
+    try:
+        given = {name: value for name, value in item.items() if value is not None}
+        finding = Finding.model_validate(given)
+    except (ValueError, AttributeError):
+        return None
+    if any(abs(number or 0) >= 2**53 for number in (finding.line, finding.line_end)):
+        return None
+    return finding.model_copy(update={k: clean(v) for k, v in finding if isinstance(v, str)})

@@ -1,0 +1,37 @@
+"""A read-only second opinion."""
+
+from cic.contract.errors import Failure
+from cic.contract.requests import ConsultRequest
+from cic.contract.results import Answer
+from cic.tiers.prompts import consult_prompt
+from cic.tiers.work import Site, Stage, Work
+
+
+class Consult(Work[ConsultRequest]):
+    tool = "codex_consult"
+
+    def __init__(self, request: ConsultRequest, site: Site) -> None:
+        super().__init__(request, site)
+        self._is_blank = False
+
+    @property
+    def title(self) -> str:
+        return self.request.question
+
+    async def prepare(self) -> None:
+        request = self.request
+        self.site.refuse_oversized(question=request.question, extra_context=request.extra_context)
+
+    async def perform(self, stage: Stage) -> None:
+        sandbox = self.site.read_only_sandbox()
+        launch = await stage.clear(sandbox, sandbox.root)
+        prompt = consult_prompt(self.request.question, self.request.extra_context)
+        await stage.run(launch, [prompt])
+
+    async def conclude(self, stage: Stage) -> Answer:
+        reading = await self.read(next(iter(stage.runs), None))
+        self._is_blank = reading.form == "blank"
+        return Answer(**self.answer_fields(reading))
+
+    def objection(self) -> Failure | None:
+        return Failure("invalid_json", "Codex's answer is empty.") if self._is_blank else None

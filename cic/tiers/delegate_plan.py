@@ -1,0 +1,102 @@
+"""What a delegate starts from. The dry run and the delegate both use this."""
+
+import os
+from dataclasses import dataclass
+
+from cic.base.paths import shown
+from cic.base.tasks import in_thread, together
+from cic.contract.common import Omission
+from cic.contract.requests import DelegatePlan
+from cic.contract.results import DelegateDryRun, WorktreePlan
+from cic.git.capture import CACHES
+from cic.git.command import split
+from cic.git.dependencies import find_dependencies
+from cic.git.repository import Repository, discover
+from cic.git.shadow import Shadow
+from cic.git.snapshot import Selection, Snapshot, take_snapshot
+from cic.redact import sanitize
+from cic.secret_files import is_secret_file
+from cic.tiers.prompts import delegate_prompt
+from cic.tiers.work import Site
+
+
+@dataclass(frozen=True)
+class Start:
+    repository: Repository
+    shadow: Shadow
+    snapshot: Snapshot
+    dependencies: list[bytes]
+
+    @property
+    def untracked(self) -> list[str]:
+        return [shown(path) for path in self.snapshot.untracked]
+
+    @property
+    def left_out(self) -> list[Omission]:
+        reasons = dict(self.snapshot.left_out)
+        lent = tuple(path + b"/" for path in self.dependencies)
+        for path in self.snapshot.ignored:
+            if not CACHES.search(path):
+                reasons[path] = "secret" if is_secret_file(os.fsdecode(path)) else "ignored"
+        ordered = sorted(reasons.items(), key=lambda item: (item[1] == "ignored", item[0]))
+        return [
+            Omission(path=shown(path), reason=reason)
+            for path, reason in ordered
+            if not (path + b"/").startswith(lent)
+        ]
+
+
+async def plan_start(request: DelegatePlan, site: Site) -> Start:
+    settings = site.settings
+    site.refuse_oversized(task=request.task)
+    repository = await discover(site.cwd, settings.git_timeout_seconds)
+    shadow = await in_thread(Shadow.create, site.folder.path / "git", repository)
+    wanted = (request.untracked or settings.untracked) == "include"
+    snapshot = await take_snapshot(repository, shadow, Selection(wanted, as_seen=True))
+    lent = await in_thread(find_dependencies, repository.root, snapshot, settings.dependency_dirs)
+    return Start(repository, shadow, snapshot, lent)
+
+
+async def delegate_dry_run(request: DelegatePlan, site: Site) -> DelegateDryRun:
+    start = await plan_start(request, site)
+    repository, git, snapshot = start.repository, start.shadow.git, start.snapshot
+    head = repository.head or repository.empty_tree
+
+    async def subject() -> str | None:
+        if not repository.head:
+            return None
+        return sanitize(await git.line("rev-list", "-1", "--format=%s", head), 300).split("\n")[-1]
+
+    listing, changed, head_subject = await together(
+        lambda: git("ls-tree", "-r", "-l", "-z", snapshot.tree),
+        lambda: git("diff-tree", "-r", "-z", "--name-only", head, snapshot.tree),
+        subject,
+    )
+
+    def count() -> WorktreePlan:
+        new = set(snapshot.untracked)
+        entries = (line.split(b"\t", 1) for line in split(listing))
+        sizes = [fields.split()[3] for fields, path in entries if path not in new]
+        # Flattening a submodule and dropping sparse paths are not edits.
+        reshaped = tuple(path.rstrip(b"/") + b"/" for path in snapshot.reshaped)
+        edited = [p for p in split(changed) if p not in new and not (p + b"/").startswith(reshaped)]
+        return WorktreePlan(
+            head_commit=repository.head,
+            head_subject=head_subject,
+            tracked_files=len(sizes),
+            tracked_bytes=sum(int(size) for size in sizes if size.isdigit()),
+            uncommitted_tracked_files=len(edited),
+            untracked_files=len(new),
+            dependency_dirs=[shown(path) for path in start.dependencies],
+            note=None if repository.head else "The repository has no commits yet.",
+        )
+
+    return DelegateDryRun(
+        **dict(site.meta),
+        tool="codex_delegate_dry_run",
+        prompt_bytes=len(delegate_prompt(request.task, ()).encode()),
+        max_input_bytes=site.settings.max_input_bytes,
+        untracked_included=start.untracked,
+        left_out=start.left_out,
+        worktree_plan=await in_thread(count),
+    )
