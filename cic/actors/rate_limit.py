@@ -1,0 +1,91 @@
+"""The actor that keeps the newest quota reading. It advises and never blocks a run."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+
+from cic.actors.mailbox import Message
+from cic.actors.memo import Memo
+from cic.actors.services import Services
+from cic.actors.status import GetBuild
+from cic.base.files import read_or_empty, write_atomically
+from cic.codex.account import Account, current_account, read_live_quota
+from cic.codex.environment import codex_environment
+from cic.codex.quota import Quota
+from cic.contract.common import RateLimit
+from cic.contract.errors import Failure
+
+_LIVE_READ_REUSE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class RecordQuota(Message[None]):
+    account: Account
+    quota: Quota
+
+
+@dataclass(frozen=True)
+class GetRateLimit(Message[RateLimit]):
+    refresh: bool = False
+
+
+class RateLimitActor:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._newest: dict[Account, Quota] = {}
+        self._live = Memo[Quota | None](_LIVE_READ_REUSE_SECONDS)
+
+    async def handle(self, message: Message[object]) -> object:
+        match message:
+            case RecordQuota(account, quota):
+                return self._record(account, quota)
+            case GetRateLimit(refresh):
+                return await self._report(refresh)
+        raise TypeError(message)
+
+    def _file(self, account: Account) -> Path:
+        return self._services.store.cache / f"quota-{account.home}.json"
+
+    def _recall(self, account: Account) -> Quota | None:
+        """The newer of ours and the file's, which another server may have written."""
+        known = [self._newest.get(account)]
+        with contextlib.suppress(ValueError, TypeError, KeyError):
+            stored = orjson.loads(read_or_empty(self._file(account)))
+            if stored["login"] == account.login:
+                known.append(Quota.model_validate(stored["quota"]))
+        return max(filter(None, known), key=lambda quota: quota.as_of, default=None)
+
+    def _record(self, account: Account, quota: Quota) -> None:
+        known = self._recall(account)
+        if known and known.as_of > quota.as_of:
+            return
+        self._newest[account] = quota
+        with contextlib.suppress(OSError):
+            self._services.store.prepare()
+            stored = {"login": account.login, "quota": quota.model_dump()}
+            write_atomically(self._file(account), orjson.dumps(stored))
+
+    async def _report(self, refresh: bool) -> RateLimit:
+        account, now = current_account(), self._services.store.now
+        quota, live = self._recall(account), None
+        if refresh and not (quota and quota.is_fresh(now()) and account.login):
+            live = await self._live.get(account, self._read_live)
+        if live:
+            self._record(account, live)
+            return live.report(now()).model_copy(update={"source": "live"})
+        if not quota:
+            return RateLimit(note="No reading yet for this login; any run records one.")
+        report = quota.report(now())
+        if not account.login:
+            note = "The login is not in a file, so this reading may be another account's."
+            report.status, report.home_unverified, report.note = "unknown", True, note
+        return report
+
+    async def _read_live(self) -> Quota | None:
+        try:
+            build = await self._services.status.ask(GetBuild())
+        except Failure:
+            return None
+        return await read_live_quota(build, codex_environment(self._services.settings.pass_env))

@@ -1,0 +1,127 @@
+"""A job's dealings with codex and the service actors, on behalf of its tier."""
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import orjson
+import trio
+
+from cic.actors.rate_limit import GetRateLimit, RecordQuota
+from cic.actors.services import Services
+from cic.actors.status import ClearLaunch
+from cic.actors.worktree import LeaseTree, ReturnTree
+from cic.base.files import write_atomically
+from cic.base.tasks import together
+from cic.codex.account import Account, current_account
+from cic.codex.events import Transcript
+from cic.codex.pins import Sandbox, Turn
+from cic.codex.run import Launch, Run, run_turn
+from cic.contract.common import Activity, Phase
+from cic.contract.errors import Failure
+from cic.git.pool import Lease
+from cic.git.scratch import Scratch
+from cic.tiers.prompts import answer_schema
+from cic.tiers.work import Work
+
+_STEP_CHARS = 160
+
+
+class JobStage:
+    def __init__(
+        self, services: Services, work: Work[Any], effort: str | None, on_change: Callable[[], None]
+    ) -> None:
+        self._services, self._work, self._effort = services, work, effort
+        self._on_change = on_change
+        self._meta = work.meta
+        self._phase: Phase = "preparing"
+        self._current: str | None = None
+        self._account: Account | None = None
+        self._latest: Transcript | None = None
+        self.runs: list[Run] = []
+        self.held: Lease | None = None
+        self.events_seen = 0
+        self.last_event_at: float | None = None
+
+    def enter(self, phase: Phase, current: str | None = None) -> None:
+        self._phase, self._current = phase, current
+        self._on_change()
+
+    def activity(self) -> Activity:
+        def brief(text: str) -> str:
+            line = " ".join(self._work.clean(text[:2000]).split())
+            return line if len(line) <= _STEP_CHARS else line[: _STEP_CHARS - 1] + "…"
+
+        latest = self._latest
+        current = self._current or (latest.current if latest and self._phase == "working" else None)
+        return Activity(
+            phase=self._phase,
+            current=brief(current) if current else None,
+            recent=[brief(step) for step in latest.steps] if latest else [],
+            files_changed=self._work.files_changed(self),
+        )
+
+    async def lease(self, root: Path) -> Scratch:
+        self.held = await self._services.worktrees.ask(LeaseTree(root, self._work.site.folder.path))
+        return self.held.scratch
+
+    async def return_tree(self) -> None:
+        if self.held:
+            with self.held.lock, contextlib.suppress(Failure):
+                await self._services.worktrees.ask(ReturnTree(self.held))
+
+    async def clear(self, sandbox: Sandbox, root: Path) -> Launch:
+        launch = await self._services.status.ask(ClearLaunch(sandbox, root, self._meta.isolation))
+        if warning := launch.build.version_warning(self._services.settings.supported_versions):
+            self._meta.compat_warnings.append(warning)
+        self._meta.security_warnings += [
+            f"Codex's MCP server {name!r} is on (MCP_SERVERS) and runs outside the sandbox."
+            for name in launch.mcp_servers_on
+        ]
+        return launch
+
+    async def run(self, launch: Launch, prompts: list[str], with_verdict: bool = False) -> None:
+        """One turn a prompt, side by side. The first continues the job's thread, if it has one."""
+        meta = self._meta
+        schema = self._work.site.folder.path / "schema.json"
+        write_atomically(schema, orjson.dumps(answer_schema(with_verdict=with_verdict)))
+        self._account = current_account()
+        turns = []
+        for number, prompt in enumerate(prompts):
+            limit = self._services.settings.max_output_bytes
+            self.runs.append(Run(Transcript(limit, partial(self._saw_events, number))))
+            resume = None if number else meta.session_id
+            turn = Turn(prompt, schema, meta.isolation, meta.model, self._effort, resume)
+            turns.append(partial(run_turn, launch, turn, self.runs[-1]))
+        self.enter("working")
+        await together(*turns)
+
+    def _saw_events(self, number: int, count: int) -> None:
+        self._latest = self.runs[number].transcript
+        self._meta.session_id = self.runs[0].transcript.thread_id or self._meta.session_id
+        self.events_seen += count
+        self.last_event_at = self._services.store.now()
+        self._on_change()
+
+    async def settle_accounts(self) -> None:
+        """Put what the runs used and saw into meta, and tell the RateLimitActor."""
+        meta, runs = self._meta, self.runs
+        for run in runs:
+            meta.model = meta.model or run.model
+            meta.command_exit_code = meta.command_exit_code or run.exit_code
+            if run.usage:
+                meta.usage = meta.usage.plus(run.usage) if meta.usage else run.usage
+            if run.transcript.answer_was_cut:
+                meta.truncated, meta.truncation_hint = True, "The answer is past MAX_OUTPUT_BYTES."
+        warnings = dict.fromkeys(text for run in runs for text in run.transcript.warnings)
+        meta.compat_warnings += [self._work.clean(text)[:300] for text in list(warnings)[:5]]
+        quota = max((run.quota for run in runs if run.quota), key=lambda q: q.as_of, default=None)
+        with trio.move_on_after(1), contextlib.suppress(Failure):  # Advice must not hold up work.
+            if quota and self._account:
+                meta.rate_limit = quota.report(self._services.store.now())
+                meta.rate_limit.source = "current_run"
+                await self._services.rate_limit.ask(RecordQuota(self._account, quota))
+            elif runs:
+                meta.rate_limit = await self._services.rate_limit.ask(GetRateLimit())

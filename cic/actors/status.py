@@ -1,0 +1,183 @@
+"""The actor that knows the installed codex: its build, login, models and sandbox."""
+
+import contextlib
+import hashlib
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cic.actors.mailbox import Message
+from cic.actors.memo import Memo
+from cic.actors.services import Services
+from cic.base.files import read_or_empty, write_atomically
+from cic.base.tasks import in_thread, together
+from cic.codex import account, preflight
+from cic.codex.build import Build, find_codex, identity, probe, read_version
+from cic.codex.denials import denied_paths
+from cic.codex.environment import codex_environment, codex_home
+from cic.codex.pins import Sandbox
+from cic.codex.run import Launch
+from cic.contract.common import Isolation
+from cic.contract.errors import Failure
+from cic.contract.results import Models, Readiness
+from cic.git.secrets import find_secrets
+
+# A version manager's shim stays the same file when the codex behind it changes.
+_VERSION_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class GetBuild(Message[Build]):
+    pass
+
+
+@dataclass(frozen=True)
+class ClearLaunch(Message[Launch]):
+    """Hide the secrets of the user's folder `root`, and check that the sandbox holds."""
+
+    sandbox: Sandbox
+    root: Path | None
+    isolation: Isolation
+
+
+@dataclass(frozen=True)
+class CheckReadiness(Message[Readiness]):
+    pass
+
+
+@dataclass(frozen=True)
+class ListModels(Message[Models]):
+    pass
+
+
+class StatusActor:
+    def __init__(self, services: Services) -> None:
+        self._settings, self._store = services.settings, services.store
+        self._env = codex_environment(self._settings.pass_env)
+        self._versions = Memo[str](_VERSION_SECONDS)
+        self._builds = Memo[Build]()
+        self._mcp_servers = Memo[list[str]]()
+        self._proofs = Memo[None]()
+        self._models = Memo[Models]()
+
+    async def handle(self, message: Message[object]) -> object:
+        match message:
+            case GetBuild():
+                return await self._build()
+            case ClearLaunch(sandbox, root, isolation):
+                return await self._clear(sandbox, root, isolation)
+            case CheckReadiness():
+                return await self._readiness()
+            case ListModels():
+                return account.cached_models() or await self._bundled_models()
+        raise TypeError(message)
+
+    def _without_config(self) -> dict[str, str]:
+        """Only `exec` can be told to ignore the user's config; the rest get a blank home."""
+        self._store.prepare()
+        home = self._store.cache / "blank-codex-home"
+        home.mkdir(exist_ok=True)
+        return self._env | {"CODEX_HOME": str(home)}
+
+    async def _build(self) -> Build:
+        program = find_codex(self._settings.codex_bin)
+        key = identity(program)
+        version = await self._versions.get(key, lambda: read_version(program, self._env))
+        return await self._builds.get((key, version), lambda: self._probe(program, key, version))
+
+    async def _probe(self, program: str, key: str, version: str) -> Build:
+        digest = hashlib.sha256(os.fsencode(f"{key}:{version}")).hexdigest()[:16]
+        remembered = self._store.cache / f"build-{digest}.json"
+        with contextlib.suppress(ValueError):
+            return Build.model_validate_json(read_or_empty(remembered))
+        build = await probe(program, version, self._without_config())
+        if refusal := build.refusal():
+            raise refusal
+        write_atomically(remembered, build.model_dump_json().encode())
+        return build
+
+    async def _clear(self, sandbox: Sandbox, root: Path | None, isolation: Isolation) -> Launch:
+        settings, store = self._settings, self._store
+
+        async def secrets() -> list[Path]:
+            return (
+                await find_secrets(root, store.root, settings.git_timeout_seconds) if root else []
+            )
+
+        build, found = await together(self._build, secrets)
+        denied = await in_thread(
+            lambda: denied_paths(
+                secrets=found,
+                root=root or store.root,
+                store=store.root,
+                program=build.program,
+                deny_read=settings.deny_read,
+            )
+        )
+        sandbox = replace(sandbox, denied=denied, pass_env=settings.pass_env)
+        sandbox.temp.mkdir(exist_ok=True)
+        own = {**sandbox.variables, "TMPDIR": str(sandbox.temp)}
+        helper_env = (self._env if isolation == "inherit" else self._without_config()) | own
+        config = preflight.config_digest(helper_env, codex_home(), sandbox.cwd)
+        key = (identity(build.program), build.version, config, bool(sandbox.writable))
+        servers, _ = await together(
+            lambda: self._mcp_servers.get(
+                (key, sandbox.cwd), lambda: preflight.list_mcp_servers(build, sandbox, helper_env)
+            ),
+            lambda: self._proofs.get(
+                (key, *denied),
+                lambda: preflight.prove_sandbox(build, sandbox, helper_env, store.ignore_file),
+            ),
+        )
+        kept = {name.casefold() for name in settings.mcp_servers}
+        on = [name for name in servers if name.casefold() in kept]
+        off = [name for name in servers if name not in on]
+        return Launch(build, sandbox, self._env | own, helper_env, off, on)
+
+    async def _readiness(self) -> Readiness:
+        report = Readiness(codex_found=False)
+        problem = None
+
+        async def check_login(program: str) -> None:
+            state = await account.login_state(program, self._env)
+            report.codex_authenticated, report.auth_detail = state
+
+        async def check_sandbox() -> None:
+            nonlocal problem
+            self._store.prepare()
+            sandbox = Sandbox(Path("/"), Path("/"), self._store.cache / "tmp")
+            try:
+                build = await self._build()
+                report.codex_version = build.version
+                report.version_warning = build.version_warning(self._settings.supported_versions)
+                report.version_supported = not report.version_warning
+                await self._clear(sandbox, None, self._settings.isolation)
+                report.sandbox_ok = True
+            except Failure as failure:
+                problem = failure.error
+
+        try:
+            program = report.codex_path = find_codex(self._settings.codex_bin)
+            await together(lambda: check_login(program), check_sandbox)
+        except Failure as failure:
+            problem = failure.error
+        report.codex_found = not (problem and problem.code == "codex_not_found")
+        report.ready = not problem and report.codex_authenticated is not False
+        if problem:
+            report.readiness_detail = f"{problem.message} {problem.repair.alternative}"
+            report.flags_warning = (
+                problem.message if problem.code == "cli_contract_changed" else None
+            )
+            report.sandbox_ok = False if problem.code == "sandbox_unavailable" else None
+        else:
+            report.readiness_detail = "Ready." if report.ready else str(report.auth_detail)
+        return report
+
+    async def _bundled_models(self) -> Models:
+        try:
+            program = find_codex(self._settings.codex_bin)
+            return await self._models.get(
+                identity(program), lambda: account.bundled_models(program, self._without_config())
+            )
+        except Failure as failure:
+            return Models(source="none", unavailable_reason=failure.error.message)
