@@ -1,0 +1,3 @@
+from cic.cli.entry import main
+
+main()

@@ -1,0 +1,183 @@
+"""The commands and their options. Each imports what it needs when it runs, so help is instant."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import click
+
+from cic import __version__
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _choice(*values: str) -> click.Choice[str]:
+    return click.Choice(values, case_sensitive=False)
+
+
+def _stack(*decorators: Decorator) -> Decorator:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+_json = click.option("--json", "as_json", is_flag=True, help="Print the envelope as JSON.")
+_folder = click.option(
+    "-C", "--workspace", "workspace_root", metavar="DIR", help="Work here, not in this folder."
+)
+_job = _stack(click.argument("job_id", metavar="JOB"), _json)
+_context = click.option(
+    "--context", "extra_context", metavar="TEXT", help="More for Codex to know."
+)
+_snapshot = _stack(
+    click.option("--untracked", type=_choice("include", "exclude"), help="New files [include]."),
+    click.option("--dry-run", is_flag=True, help="Show what would be sent, and spend nothing."),
+)
+_run = _stack(
+    _folder,
+    click.option("-m", "--model", metavar="NAME", help="Default: your Codex config's."),
+    click.option("--effort", "reasoning_effort", metavar="NAME", help="E.g. low, medium, high."),
+    click.option("--isolation", type=_choice("inherit", "ignore-config", "ignore-rules")),
+    click.option("--follow-up", metavar="JOB", help="Continue that job's thread."),
+    click.option("--timeout", "timeout_seconds", type=int, metavar="SECONDS", help="Deadline."),
+    click.option("--background", is_flag=True, help="Print the job's id and return."),
+    _json,
+)
+
+
+def _call(tool: str, **options: Any) -> NoReturn:
+    front = None
+    if options.pop("background", False):
+        from cic.cli.front import fork_front
+
+        tool, front = f"{tool}_async", fork_front()
+    if options.get("workspace_root"):
+        options["workspace_root"] = os.path.abspath(os.path.expanduser(options["workspace_root"]))
+    from cic.cli.invoke import invoke
+
+    sys.exit(invoke(tool, front, **options))
+
+
+def _run_or_plan(tool: str, planner: str, unused: tuple[str, ...], **options: Any) -> NoReturn:
+    if not options.pop("dry_run"):
+        _call(tool, **options)
+    unused += ("reasoning_effort", "follow_up", "timeout_seconds", "background")
+    _call(planner, **{name: value for name, value in options.items() if name not in unused})
+
+
+def _text(words: tuple[str, ...]) -> str:
+    return sys.stdin.buffer.read().decode(errors="replace") if words == ("-",) else " ".join(words)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__)
+def cic() -> None:
+    """Second opinions, reviews and delegated patches from OpenAI's Codex.
+
+    JOB is a job id or a unique prefix of one. Exit status: 0 success, 1 a review that did not
+    pass or a check that failed, 2 an error, 130 interrupted.
+    """
+
+
+@cic.command()
+def serve() -> None:
+    """Run the MCP server on stdio."""
+    from cic.cli import entry
+
+    entry.serve()
+
+
+@cic.command()
+@_json
+def status(**options: Any) -> None:
+    """Show whether Codex is ready, and the quota left."""
+    _call("codex_status", refresh=True, **options)
+
+
+@cic.command()
+@click.argument("question", nargs=-1, required=True)
+@_context
+@_run
+def consult(question: tuple[str, ...], **options: Any) -> None:
+    """Ask for a read-only second opinion. `-` reads stdin."""
+    _call("codex_consult", question=_text(question), **options)
+
+
+@cic.command()
+@click.argument("paths", nargs=-1)
+@click.option("--scope", type=_choice("working_tree", "staged", "branch", "commit"))
+@click.option("--base", metavar="REV", help="Review BASE...HEAD, or BASE...COMMIT.")
+@click.option("--commit", metavar="REV", help="Review one commit.")
+@click.option("--max-passes", type=int, metavar="N", help="Split a large diff over up to N runs.")
+@_context
+@_snapshot
+@_run
+def review(paths: tuple[str, ...], **options: Any) -> None:
+    """Review git changes; exit 0 only on a pass.
+
+    By default all uncommitted work. PATHS start at the repository root; :!PATH excludes.
+    """
+    _run_or_plan(
+        "codex_review_changes", "codex_dry_run", ("model",), paths=[*paths] or None, **options
+    )
+
+
+@cic.command()
+@click.argument("task", nargs=-1, required=True)
+@click.option("--verify", metavar="COMMAND", help="Run this in the sandbox afterwards.")
+@_snapshot
+@_run
+def delegate(task: tuple[str, ...], **options: Any) -> None:
+    """Have a task done in a scratch copy, as a patch. `-` reads stdin."""
+    _run_or_plan(
+        "codex_delegate", "codex_delegate_dry_run", ("verify",), task=_text(task), **options
+    )
+
+
+@cic.command()
+@click.option("--all", "all_workspaces", is_flag=True, help="Of every workspace.")
+@_folder
+@_json
+def jobs(**options: Any) -> None:
+    """List this workspace's jobs."""
+    _call("codex_job_list", **options)
+
+
+@cic.command()
+@_job
+def watch(**options: Any) -> None:
+    """Follow a job and show its result. Ctrl-C leaves it running."""
+    _call("codex_job_result", until_done=True, **options)
+
+
+@cic.command()
+@_job
+def result(**options: Any) -> None:
+    """Show a job's result."""
+    _call("codex_job_result", **options)
+
+
+@cic.command()
+@_job
+def cancel(**options: Any) -> None:
+    """Stop a job, keeping its edits so far."""
+    _call("codex_job_cancel", **options)
+
+
+@cic.command()
+@_job
+def apply(**options: Any) -> None:
+    """Put a job's patch into the working tree, all or nothing."""
+    _call("codex_apply", **options)
+
+
+@cic.command()
+def selftest() -> None:
+    """Test your codex and its sandbox against a scripted model. Free."""
+    from cic.selftest.run import selftest
+
+    sys.exit(selftest())

@@ -1,0 +1,45 @@
+"""The front: the process that the host starts and later kills, while jobs run on behind it."""
+
+import contextlib
+import os
+import signal
+import sys
+
+
+class Front:
+    """The supervisor's handle on its front."""
+
+    def __init__(self, lifeline: int, exit_pipe: int) -> None:
+        self.lifeline = lifeline  # Becomes readable when the front is dead.
+        self._exit_pipe: int | None = exit_pipe
+
+    def dismiss(self, status: int) -> None:
+        """Let go of stdio, and have the front exit with `status`."""
+        if self._exit_pipe is None:
+            return
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError):
+                stream.flush()
+        null = os.open(os.devnull, os.O_RDWR)
+        for descriptor in (0, 1, 2):
+            os.dup2(null, descriptor)
+        os.close(null)
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self._exit_pipe, bytes([status]))
+        os.close(self._exit_pipe)
+        self._exit_pipe = None
+
+
+def fork_front() -> Front:
+    """Returns only in the child, which has a session of its own. The parent just waits."""
+    lifeline, held_by_front = os.pipe()
+    awaited_by_front, exit_pipe = os.pipe()
+    if os.fork() == 0:
+        os.setsid()
+        os.close(held_by_front)
+        os.close(awaited_by_front)
+        return Front(lifeline, exit_pipe)
+    os.close(exit_pipe)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    status = os.read(awaited_by_front, 1)
+    os._exit(status[0] if status else 1)

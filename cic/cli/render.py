@@ -1,0 +1,129 @@
+"""Envelopes, drawn for people."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+
+from rich.console import Console
+from rich.text import Text
+
+from cic.cli.render_run import answer_lines, listed, plan_lines
+from cic.cli.text import Line, duration, line
+from cic.contract.budget import Envelope
+
+_STATE_STYLES = {"running": "cyan", "done": "green", "cancelled": "yellow"}
+_BAR_CELLS = 24
+
+
+def show(envelope: Envelope) -> None:
+    draw(envelope_lines(envelope), to_stderr=not envelope["ok"])
+
+
+def draw(lines: Iterable[Line], *, to_stderr: bool = False) -> None:
+    console = Console(stderr=to_stderr, soft_wrap=True, highlight=False)
+    if console.is_terminal:
+        console.print(Text("\n").join(Text.assemble(*parts) for parts in lines))
+    else:  # Rich would turn tabs into spaces, and takes seconds over a large diff.
+        plain = "".join("".join(text for text, _ in parts) + "\n" for parts in lines)
+        console.file.write(plain.encode(console.encoding, "replace").decode(console.encoding))
+        console.file.flush()
+
+
+def envelope_lines(envelope: Envelope) -> Iterator[Line]:
+    if not envelope["ok"]:
+        return _error(envelope)
+    drawers = {
+        "summary": answer_lines,
+        "prompt_bytes": plan_lines,
+        "codex_found": _status,
+        "jobs": _jobs,
+        "already_applied": _applied,
+        "job_id": _job,
+    }
+    return next(drawer for key, drawer in drawers.items() if key in envelope)(envelope)
+
+
+def _error(envelope: Envelope) -> Iterator[Line]:
+    error = envelope["error"]
+    yield line((f"{error['code']}: ", "bold red"), error["message"])
+    if error["code"] == "job_running":
+        yield line(f"`cic watch {error['repair']['arguments']['job_id'][:8]}` waits for it.")
+    elif error["code"] == "job_not_found":
+        yield line("`cic jobs --all` lists the jobs.")
+    elif error["retry_after_ms"]:
+        yield line(f"Try again in {duration(error['retry_after_ms'] / 1000)}.")
+    else:
+        yield line(error["repair"]["alternative"])
+    if envelope.keys() & {"patch", "summary", "not_in_patch"}:
+        yield line()
+        yield from answer_lines(envelope)
+
+
+def _status(status: Envelope) -> Iterator[Line]:
+    verdict = ("Ready", "bold green") if status["ready"] else ("Not ready: ", "bold red")
+    yield line(verdict, "" if status["ready"] else status["readiness_detail"])
+    sandbox = {True: "starts, and hides what it should", False: "cannot start", None: "not checked"}
+    if status["codex_found"]:
+        yield line(("codex    ", "dim"), f"{status['codex_version']}  {status['codex_path']}")
+        yield line(("login    ", "dim"), status["auth_detail"])
+        yield line(("sandbox  ", "dim"), sandbox[status["sandbox_ok"]])
+    quota = status["rate_limit"]
+    age = f", as of {duration(quota['age_seconds'])} ago" if quota["as_of"] else ""
+    yield line(("quota    ", "dim"), f"{quota['status']}{age}. {quota['note'] or ''}".strip())
+    for window in filter(None, (quota["primary"], quota["secondary"])):
+        yield _window(window)
+    for warning in filter(None, (status["version_warning"], *status["config_warnings"])):
+        yield line((warning, "yellow"))
+
+
+def _window(window: Envelope) -> Line:
+    span = duration(window["window_minutes"] * 60) if window["window_minutes"] else "window"
+    left = window["remaining_percent"]
+    if left is None:
+        return line(f"  {span:<7}", ("no current reading", "dim"))
+    cells = round(min(left, 100) / 100 * _BAR_CELLS)
+    until = window["seconds_until_reset"]
+    return line(
+        f"  {span:<7}",
+        ("█" * cells, "green" if left >= 25 else "red"),
+        ("░" * (_BAR_CELLS - cells), "dim"),
+        f" {left:3.0f}% left" + (f", resets in {duration(until)}" if until else ""),
+    )
+
+
+def _state(job: Envelope) -> tuple[str, str]:
+    if job["status"] == "done" and job.get("error_code"):
+        return "error", "red"
+    return job["status"], _STATE_STYLES.get(job["status"], "red")
+
+
+def _jobs(envelope: Envelope) -> Iterator[Line]:
+    if not envelope["jobs"]:
+        yield line("No jobs here.")
+        return
+    yield line((f"{'JOB':<10}{'KIND':<10}{'STATE':<11}{'STARTED':<13}{'TOOK':<9}WHAT", "dim"))
+    for job in envelope["jobs"]:
+        state, style = _state(job)
+        ago = (datetime.now(UTC) - datetime.fromisoformat(job["started_at"])).total_seconds()
+        kind = job["kind"].removeprefix("codex_").removesuffix("_changes")
+        cause = f"[{job['error_code']}] " if state in ("error", "failed") else ""
+        yield line(
+            f"{job['job_id'][:8]:<10}{kind:<10}",
+            (f"{state:<11}", style),
+            f"{duration(ago) + ' ago':<13}{duration(job['elapsed_ms'] / 1000):<9}",
+            cause + job["title"],
+        )
+
+
+def _job(job: Envelope) -> Iterator[Line]:
+    short = job["job_id"][:8]
+    yield line(f"{job['job_id']} ", _state(job))
+    if job["status"] == "running":
+        yield line((f"`cic watch {short}` follows it; `cic cancel {short}` stops it.", "dim"))
+    elif job.get("detail"):
+        yield line((f"`cic result {short}` shows the edits made so far.", "dim"))
+
+
+def _applied(envelope: Envelope) -> Iterator[Line]:
+    if envelope["already_applied"]:
+        yield line("Already applied; nothing was changed.")
+    yield from listed(f"Applied in {envelope['root']}, unstaged", envelope["files"])

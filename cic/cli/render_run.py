@@ -1,0 +1,128 @@
+"""A run's result, or a dry run's plan, drawn for people."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from cic.cli.text import Line, duration, line
+from cic.contract.budget import Envelope
+
+_MOST_LISTED = 30
+_VERDICT_STYLES = {"pass": "bold green", "fail": "bold red"}
+_SEVERITY_STYLES = {"critical": "bold red", "high": "red", "medium": "yellow"}
+_PLACES = {"in_file": " (outside the diff)", "not_found": " (no such place in this revision)"}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+_FILE_HEADERS = ("diff --git ", "--- a/", "+++ b/", "--- /dev/null", "+++ /dev/null")
+
+
+def listed(heading: str, items: Sequence[str]) -> Iterator[Line]:
+    if items:
+        yield line((f"{heading}:", "bold"))
+        yield from (line(f"  {item}") for item in items[:_MOST_LISTED])
+    if len(items) > _MOST_LISTED:
+        yield line((f"  and {len(items) - _MOST_LISTED} more (--json lists them)", "dim"))
+
+
+def _with_reasons(entries: Sequence[Envelope]) -> list[str]:
+    def saved(entry: Envelope) -> str:
+        return f", saved at {entry['saved_at']}" if entry.get("saved_at") else ""
+
+    return [f"{e['path']} ({e['reason'].replace('_', ' ')}{saved(e)})" for e in entries]
+
+
+def _what_was_sent(envelope: Envelope) -> Iterator[Line]:
+    yield from listed("New files included", envelope.get("untracked_included", ()))
+    yield from listed(
+        "Not reviewed", _with_reasons(envelope.get("coverage", {}).get("omitted", ()))
+    )
+    yield from listed("Left out of the scratch copy", _with_reasons(envelope.get("left_out", ())))
+    yield from listed("Not in the patch", _with_reasons(envelope.get("not_in_patch", ())))
+    flags = envelope.get("meta", envelope)
+    warnings = [*flags.get("security_warnings", ()), *flags.get("compat_warnings", ())]
+    for note in filter(None, [*envelope.get("notes", ()), flags.get("truncation_hint"), *warnings]):
+        yield line((note, "yellow"))
+
+
+def answer_lines(envelope: Envelope) -> Iterator[Line]:
+    if verdict := envelope.get("verdict"):
+        style = _VERDICT_STYLES.get(verdict, "bold yellow")
+        yield line((verdict.upper(), style), (f"  confidence {envelope['confidence']}", "dim"))
+    if envelope.get("summary"):
+        yield line(envelope["summary"])
+    for finding in envelope.get("findings", ()):
+        yield line()
+        yield from _finding(finding)
+    yield line()
+    for name in ("questions", "assumptions", "next_steps"):
+        yield from listed(name.replace("_", " ").capitalize(), envelope.get(name, ()))
+    for text in (envelope.get("diff") or "").split("\n")[:-1]:
+        yield line(
+            (text, "bold" if text.startswith(_FILE_HEADERS) else _DIFF_STYLES.get(text[:1], ""))
+        )
+    yield from _what_was_sent(envelope)
+    yield from _patch(envelope)
+    meta = envelope["meta"]
+    tokens = f"{meta['usage']['total_tokens']:,} tokens" if meta.get("usage") else None
+    facts = (f"job {meta['job_id'][:8]}", meta.get("model"), duration(meta["elapsed_ms"] / 1000))
+    yield line((" · ".join(filter(None, (*facts, tokens))), "dim"))
+
+
+def _finding(finding: Envelope) -> Iterator[Line]:
+    severity, first = finding["severity"], finding.get("line") or 0
+    place = ":".join(str(part) for part in (finding.get("file"), first) if part)
+    doubt = _PLACES.get(finding.get("location", ""), "") if place else ""
+    yield line(
+        (severity.upper(), _SEVERITY_STYLES.get(severity, "blue")),
+        (f"  {place}" if place else "", "cyan"),
+        (doubt, "yellow"),
+        (f"  {finding['title']}", "bold"),
+    )
+    for row in (finding.get("excerpt") or "").splitlines():
+        number = row.split(maxsplit=1)[0] if row.strip() else ""
+        is_meant = number.isdigit() and first <= int(number) <= max(
+            first, finding.get("line_end") or 0
+        )
+        yield line((f"{'>' if is_meant else ' '}{row}", "" if is_meant else "dim"))
+    for name, label in (("evidence", "evidence"), ("risk", "risk"), ("recommendation", "fix")):
+        if finding[name]:
+            yield line((f"  {label:<9}", "dim"), textwrap.indent(finding[name], " " * 11).lstrip())
+
+
+def _patch(envelope: Envelope) -> Iterator[Line]:
+    if check := envelope.get("verification"):
+        code = check["exit_code"]
+        outcome = "did not finish" if code is None else f"exit {code}"
+        yield line((f"verify: {outcome}", "green" if code == 0 else "red"), f"  {check['command']}")
+        if code != 0 and check["output_tail"]:
+            yield line((textwrap.indent(check["output_tail"].rstrip(), "  "), "dim"))
+    if patch := envelope.get("patch"):
+        count = patch.get("files_count", len(patch["files"]))
+        kind = "Partial patch" if patch["partial"] else "Patch"
+        state = "applies cleanly" if patch["applies_cleanly"] else "does not apply as it is"
+        yield line((f"{kind} of {count} file{'s' * (count != 1)}", "bold"), f", {state}. Either:")
+        yield line(f"  cic apply {envelope['meta']['job_id'][:8]}")
+        yield line((f"  {patch['apply_command']}", "dim"))
+    elif "diff" in envelope:
+        yield line("No patch: nothing was changed.")
+
+
+def plan_lines(plan: Envelope) -> Iterator[Line]:
+    yield line(("Dry run", "bold"), f": nothing was sent. Prompt: {plan['prompt_bytes']:,} bytes.")
+    if tree := plan.get("worktree_plan"):
+        head = (
+            f"{tree['head_commit'][:8]} {tree['head_subject']}"
+            if tree["head_commit"]
+            else "nothing"
+        )
+        yield line(
+            f"Starts from {head}: {tree['tracked_files']:,} tracked files, "
+            f"{tree['uncommitted_tracked_files']:,} with uncommitted edits."
+        )
+        yield from listed("Dependencies lent", tree["dependency_dirs"])
+    else:
+        size, passes = plan["context_summary"], plan["coverage"]["passes_needed"]
+        yield line(
+            f"Scope {plan['scope']}: files {size['files_changed']:,}, +{size['lines_added']:,} "
+            f"-{size['lines_removed']:,} lines, passes needed {passes}."
+        )
+        yield from listed("Secrets masked in", plan["redacted_paths"])
+    yield from _what_was_sent(plan)

@@ -1,0 +1,23 @@
+"""Styled text that is never parsed as markup and carries no terminal escapes."""
+
+from cic.redact import printable
+
+Line = list[tuple[str, str]]
+
+_UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
+
+
+def line(*parts: str | tuple[str, str]) -> Line:
+    styled = ((part, "") if isinstance(part, str) else part for part in parts)
+    return [(printable(text), style) for text, style in styled]
+
+
+def duration(seconds: float) -> str:
+    """The two largest units: 45s, 3m 5s, 2h, 6d 4h."""
+    left = max(0, round(seconds))
+    parts: list[str] = []
+    for unit, size in _UNITS:
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return " ".join(parts[:2]).strip() or "0s"

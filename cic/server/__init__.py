@@ -1,0 +1,1 @@
+"""The tool table and its MCP front end."""
