@@ -70,7 +70,10 @@ def _run_or_plan(tool: str, planner: str, unused: tuple[str, ...], **options: An
 
 
 def _text(words: tuple[str, ...]) -> str:
-    return sys.stdin.buffer.read().decode(errors="replace") if words == ("-",) else " ".join(words)
+    if words != ("-",):
+        return " ".join(words)
+    # Other encodings and oversized input are refused where all arguments are checked.
+    return sys.stdin.buffer.read(2**26).decode("utf-8-sig", "surrogateescape")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -1,5 +1,6 @@
 """Envelopes, drawn for people."""
 
+import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
@@ -44,7 +45,8 @@ def envelope_lines(envelope: Envelope) -> Iterator[Line]:
 
 def _error(envelope: Envelope) -> Iterator[Line]:
     error = envelope["error"]
-    yield line((f"{error['code']}: ", "bold red"), error["message"])
+    message = re.sub(r'follow_up="(\w{8})\w+"', r"--follow-up \1", error["message"])
+    yield line((f"{error['code']}: ", "bold red"), message)
     if error["code"] == "job_running":
         yield line(f"`cic watch {error['repair']['arguments']['job_id'][:8]}` waits for it.")
     elif error["code"] == "job_not_found":
@@ -54,7 +56,6 @@ def _error(envelope: Envelope) -> Iterator[Line]:
     else:
         yield line(error["repair"]["alternative"])
     if envelope.keys() & {"patch", "summary", "not_in_patch"}:
-        yield line()
         yield from answer_lines(envelope)
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 # A digest of the published surface; a test fails, giving the new value, when it is out of date.
-FINGERPRINT = "cic/000000000000"
+FINGERPRINT = "cic/eda2fcb75b2f"
 
 Scope = Literal["working_tree", "staged", "branch", "commit"]
 Isolation = Literal["inherit", "ignore-config", "ignore-rules"]

@@ -136,6 +136,7 @@ class ErrorResult(Model):
     ok: Literal[False] = False
     error: Error
     patch: Patch | None = None
+    diff: str | None = None
     not_in_patch: list[Uncarried] | None = None
     summary: str | None = None
     findings: list[Finding] | None = None

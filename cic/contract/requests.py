@@ -30,7 +30,8 @@ JobId = Annotated[Text, AfterValidator(lambda text: text.strip().lower())]
 
 
 class Request(Model):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    # Any length bound also makes pydantic refuse text that is not valid Unicode.
+    model_config = ConfigDict(extra="forbid", frozen=True, str_max_length=2**30)
 
     @classmethod
     def parse(cls, arguments: dict[str, Any]) -> Self:
@@ -54,7 +55,8 @@ class Request(Model):
                 field=sanitize(name, 60), reason="unknown argument", allowed_values=known
             )
         allowed = cls.input_schema()["properties"].get(name, {}).get("enum")
-        reason = error["msg"].removeprefix("Value error, ")
+        is_garbled = error["type"] == "string_unicode"
+        reason = "must be UTF-8" if is_garbled else error["msg"].removeprefix("Value error, ")
         return Problem(field=name, reason=reason, allowed_values=allowed)
 
     @classmethod

@@ -55,6 +55,10 @@ class Tool:
     background: bool = False
 
     @property
+    def error_codes(self) -> list[str]:
+        return [*dict.fromkeys((*_ANY, *self.errors))]
+
+    @property
     def uses_roots(self) -> bool:
         return issubclass(self.request, requests.InWorkspace)
 
@@ -123,7 +127,7 @@ def _detail(tool: Tool) -> results.ToolDetail:
         required_params=[name for name, field in fields.items() if field.is_required()],
         key_optional_params=[name for name, field in fields.items() if not field.is_required()],
         returns=", ".join(tool.result.model_fields),
-        error_codes=[*dict.fromkeys((*_ANY, *tool.errors))],
+        error_codes=tool.error_codes,
         async_lifecycle=results.AsyncLifecycle() if tool.background else None,
     )
 

@@ -1,0 +1,145 @@
+import json
+import signal
+import sys
+
+import pytest
+
+from cic.cli import entry
+from cic.selftest.model import script
+from tests.support.terminal import Terminal
+from tests.support.world import CIC, until, write
+
+FINDING = {
+    "severity": "high",
+    "title": "Wrong [bold]number[/bold]",
+    "file": "a.txt",
+    "line": 2,
+    "evidence": "It says\nthree.",
+    "recommendation": "Say two.",
+}
+EDIT_THEN_WAIT = script({"sh": "echo two >> a.txt"}, {"sh": "sleep 60"})
+
+
+def test_consult_reads_stdin_and_prints_the_envelope(world, model):
+    question = "naïve\r\n" + script({"say": {"summary": "Yes."}})
+
+    done = world.cic(
+        "consult",
+        "-",
+        "--json",
+        "--effort",
+        "high",
+        "-C",
+        "repo",
+        cwd=world.top,
+        stdin=question.encode(),
+    )
+
+    envelope = json.loads(done.stdout)
+    assert (done.returncode, envelope["summary"]) == (0, "Yes.")
+    assert envelope["meta"]["cwd"] == str(world.repo)
+    assert model.requests[0]["reasoning"]["effort"] == "high"
+    assert model.was_sent("naïve\r\n")
+
+
+def test_review_shows_findings_in_their_code_and_exits_by_its_verdict(world):
+    write(world.repo, {"a.txt": "one\nthree\n", "logo.png": b"\x89PNG\0"})
+    invented = FINDING | {"severity": "nit", "file": "nowhere.py"}
+    answer = script({"say": {"verdict": "fail", "findings": [invented, FINDING]}})
+
+    failed, passed = world.cic("review", "--context", answer), world.cic("review", "a.txt")
+
+    text = failed.stdout.decode()
+    assert (failed.returncode, passed.returncode) == (1, 0)
+    assert text.index("HIGH  a.txt:2  Wrong [bold]number[/bold]") < text.index(
+        "NIT  nowhere.py:2 (no such"
+    )
+    assert "     1 one\n>    2 three\n" in text
+    assert "Not reviewed:\n  logo.png (binary)" in text
+    assert passed.stdout.startswith(b"PASS")
+
+
+def test_nothing_to_review_is_no_pass_and_an_error_is_status_2(world, model):
+    nothing, bad = world.cic("review"), world.cic("review", "--base", "nope")
+
+    assert (nothing.returncode, bad.returncode) == (1, 2)
+    assert b"Nothing to review" in nothing.stdout
+    assert (bad.stdout, bad.stderr[:13]) == (b"", b"invalid_base:")
+    assert not model.requests
+
+
+def test_dry_runs_spend_nothing(world, model):
+    write(world.repo, {"a.txt": "two\n", "new.txt": "x\n", ".env": "A=1\n"})
+
+    review = world.cic("review", "--dry-run", "--scope", "WORKING_TREE").stdout.decode()
+    delegate = world.cic("delegate", "--dry-run", "do", "it").stdout.decode()
+
+    assert "files 2, +2 -1 lines, passes needed 1" in review
+    assert "1 tracked files, 1 with uncommitted edits" in delegate
+    for text in (review, delegate):
+        assert "New files included:\n  new.txt" in text
+        assert ".env (secret)" in text
+    assert not model.requests
+
+
+def test_a_background_delegate_is_listed_watched_and_applied(world):
+    task = script({"sh": "printf '\\ttwo\\n' >> a.txt"})
+    started = world.cic("delegate", task, "--background", "--verify", "echo broken; exit 3")
+    job = started.stdout.decode()[:6]
+
+    watched, listed = world.cic("watch", job), world.cic("jobs")
+
+    assert (started.returncode, watched.returncode) == (0, 1)
+    assert b" one\n+\ttwo\n" in watched.stdout
+    assert b"verify: exit 3  echo broken; exit 3\n  broken\n" in watched.stdout
+    assert listed.stdout.decode().splitlines()[1].split()[1:3] == ["delegate", "done"]
+    assert (world.repo / "a.txt").read_text() == "one\n"
+    assert b"unstaged:\n  a.txt" in world.cic("apply", job).stdout
+    assert (world.repo / "a.txt").read_text() == "one\n\ttwo\n"
+
+
+def test_ctrl_c_leaves_a_watched_job_running_and_cancel_stops_it(world):
+    job = json.loads(world.cic("delegate", EDIT_THEN_WAIT, "--background", "--json").stdout)[
+        "job_id"
+    ]
+    watcher = Terminal([CIC, "watch", job], cwd=world.repo, env=world.env)
+    watcher.expect("working: sleep 60")
+
+    watcher.process.send_signal(signal.SIGINT)
+
+    assert watcher.finish() == 130
+    assert b"job_running" in world.cic("result", job).stderr
+    assert b"cancelled\n`cic result" in world.cic("cancel", job).stdout
+    until(lambda: not world.processes())
+
+
+def test_ctrl_c_cancels_a_run_and_its_edits_show_in_colour(world):
+    running = Terminal([CIC, "delegate", EDIT_THEN_WAIT], cwd=world.repo, env=world.env)
+    running.expect("working: sleep 60")
+
+    running.process.send_signal(signal.SIGINT)
+
+    assert running.finish() == 130
+    until(lambda: not world.processes())
+    job = running.output.decode().split("`cic result ")[1][:8]
+    shown = Terminal([CIC, "result", job], cwd=world.repo, env=world.env)
+    assert shown.finish() == 2
+    assert b"Partial patch of 1 file" in shown.output
+    assert b"\x1b[32m+two" in shown.output
+
+
+def test_status_draws_the_quota_and_fails_when_codex_is_missing(world, local):
+    local().call("codex_consult", question="Hello?")
+
+    ready, missing = world.cic("status"), world.cic("status", codex_bin="/no/codex")
+
+    assert (ready.returncode, missing.returncode) == (0, 1)
+    assert f"5h     {'█' * 21}{'░' * 3}  88% left, resets in " in ready.stdout.decode()
+    assert missing.stdout.startswith(b"Not ready: CODEX_IN_CLAUDE_CODEX_BIN")
+
+
+def test_other_systems_are_refused(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "win32")
+
+    with pytest.raises(SystemExit, match="Linux and macOS only"):
+        entry.main()
