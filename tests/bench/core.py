@@ -1,0 +1,119 @@
+"""The measures that have a target. Each yields (name, unit, figures, target ratio)."""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+import trio
+
+from cic.codex.build import probe
+from cic.codex.pins import Sandbox, Turn, exec_argv
+from cic.selftest.model import script
+from cic.tiers.prompts import answer_schema, consult_prompt
+from tests.bench.arena import in_turn, must, seconds, timed_call
+from tests.support.world import CODEX, until
+
+EDIT = script({"sh": "echo two >> a.txt"})
+NAMES = ("ours", "peer", "floor")
+
+
+def start_up(arena):
+    sizes = {}
+
+    def spawn(name):
+        with arena.start(name) as server:
+            shown = [[t["name"], t["description"], t["inputSchema"]] for t in server.tools]
+            sizes[name] = len(json.dumps(shown, separators=(",", ":"))) / 1000
+            return server.startup_seconds
+
+    figures = in_turn(9, **{name: lambda name=name: spawn(name) for name in NAMES})
+    yield "spawn to `tools/list`", "s", figures, 0.6
+    del sizes["floor"]
+    yield "tool names, descriptions and input schemas", "KB", sizes, 0.22
+
+
+def bare_codex(arena, prompt, *, writable=False):
+    """`codex exec` with cic's pins, and nothing around it."""
+    world = arena.world
+    temp = Path(tempfile.mkdtemp(dir=world.top))
+    (temp / "schema.json").write_text(json.dumps(answer_schema(with_verdict=False)))
+    build = trio.run(probe, CODEX, "", world.env)
+    roots = (world.repo, temp) if writable else ()
+    sandbox = Sandbox(world.repo, world.repo, temp, roots, denied=[world.codex_home])
+    argv = exec_argv(build, sandbox, Turn(prompt, temp / "schema.json", "inherit"), [])
+    env = world.env | {"TMPDIR": str(temp)}
+
+    def run():
+        subprocess.run(argv, input=prompt.encode(), env=env, capture_output=True, check=True)
+
+    def measure():
+        taken = seconds(run)
+        world.git("checkout", "-q", ".")
+        return taken
+
+    return measure
+
+
+def runs(arena):
+    with arena.both() as servers:
+        calls = {n: timed_call(s, "codex_consult", question="Hello?") for n, s in servers.items()}
+        floor = bare_codex(arena, consult_prompt("Hello?", None))
+        yield "consult, whole call", "s", in_turn(15, **calls, floor=floor), 0.45
+        calls = {n: timed_call(s, "codex_delegate", task=EDIT) for n, s in servers.items()}
+        floor = bare_codex(arena, EDIT, writable=True)
+        yield "delegate, small repository", "s", in_turn(15, **calls, floor=floor), 0.5
+
+
+def large_delegate(arena):
+    root = arena.repository("20k", 20_000)
+
+    def first(name):
+        with arena.start(name, root) as server:
+            must(server.call("codex_status"))
+            return timed_call(server, "codex_delegate", task=EDIT)()
+
+    figures = in_turn(3, ours=lambda: first("ours"), peer=lambda: first("peer"))
+    yield "delegate, 20,000 files, the first", "s", figures, 0.8
+    with arena.both(root) as servers:
+        calls = {n: timed_call(s, "codex_delegate", task=EDIT) for n, s in servers.items()}
+        in_turn(1, **calls)
+        yield "delegate, 20,000 files, after the first", "s", in_turn(7, **calls), 0.3
+
+
+def _to_job_id(server, tool, **arguments):
+    def measure():
+        reply = {}
+        taken = seconds(lambda: reply.update(must(server.call(tool, **arguments))))
+        job = reply.get("job_id")
+        until(lambda: server.call("codex_job_status", job_id=job).get("status") != "running")
+        return taken * 1000
+
+    return measure
+
+
+def background(arena):
+    with arena.both() as servers, arena.start("floor") as floor:
+        everyone = servers | {"floor": floor}
+        for tool, arguments in (("consult", {"question": "Hi"}), ("delegate", {"task": EDIT})):
+            name = f"codex_{tool}_async"
+            calls = {n: _to_job_id(s, name, **arguments) for n, s in everyone.items()}
+            yield f"`{name}` to job id", "ms", in_turn(9, **calls), 0.5
+
+        latency, memory = {}, {}
+        for name, server in everyone.items():
+            seen, slow = len(arena.world.model.requests), script({"sleep": 120})
+            jobs = [server.call("codex_consult_async", question=slow) for _ in range(12)]
+            jobs = [must(job).get("job_id") for job in jobs]
+            if name != "floor":
+                until(lambda seen=seen: len(arena.world.model.requests) >= seen + 12, 90)
+            poll = timed_call(server, "codex_job_status", job_id=jobs[0])
+            latency |= {k: v * 1000 for k, v in in_turn(60, **{name: poll}).items()}
+            memory[name] = arena.pss_megabytes(server)
+            for job in jobs:
+                must(server.call("codex_job_cancel", job_id=job))
+        yield "`codex_job_status` with 12 jobs running", "ms", latency, 0.5
+        yield "memory with 12 jobs, codex's own apart (PSS)", "MB", memory, 0.25
+
+
+SUITES = (start_up, runs, large_delegate, background)
