@@ -37,7 +37,7 @@ _TOKEN_REST = r"[\w-]*+(?:\.[\w-]{16,}+){0,4}+"
 _JWT_REST = r"[\w-]*+(?:\.{1,2}[\w-]{2,}+){0,4}+"
 
 # A name that holds one of these words, then what ties a value to it.
-_WORDS = ("key", "token", "secret", "pass", "pwd", "auth", "cred", "sig")
+_WORDS = ("key", "token", "secret", "pass", "pw", "psk", "auth", "cred", "sig")
 _NEXT_LINE = r"(?:\n[-+]?[ \t]{1,80}+)"
 _LINK = rf"""(?x:[\w.-]{{0,40}}+(?P<link>\\?["'`]?\]?(?:
     (?P<assign>
@@ -51,14 +51,43 @@ _LINK = rf"""(?x:[\w.-]{{0,40}}+(?P<link>\\?["'`]?\]?(?:
   | [ \t]{{1,40}}+(?=["']|[^\s"']{{0,40}}?\d)
 )))"""
 
-_URL_PASSWORD = r"://[^\s:/?#\"'<>]{0,128}+:(?P<value>[^\s/\"'<>`]{1,256})@(?=[\w\[${%<])"
+# Secrets known by where they stand. A `value` is masked unless it is a placeholder, a `word` if
+# it also mixes letters and digits, a `token` if it looks random.
+_ARGUMENT = r"[\"']?(?P<value>(?![$-]|[\d:.]++[\s\"/'])[^\s\"'`]{6,256}+)"
+_OPTIONS = r"(?: [^\n|;]{0,120}?)?"
+_NEARBY = r"(?:(?:</key>\n)?[^\n]{0,60}?[\s\"'=:>(,])?(?<![\w.@+/-])"
+_KEY = r"key(?:(?<=api.key)|(?<=apikey)|(?<=ingkey)|(?<=ing_key))"
 _CREDENTIALS = (
-    _URL_PASSWORD,
+    r"://[^\s:/?#\"'<>]{0,128}+:(?P<value>[^\s/\"'<>`]{1,256})@(?=[\w\[${%<])",
     r"://(?P<token>[\w-]{20,256}+)(?::(?:x-oauth-basic)?)?@",
+    r":(?P<value>[^\s:\"'@]{4,128}+)@(?:tcp|unix)\(",
     r" -(?:u|-user) ?[\"']?[\w.@-]{1,64}+:(?P<value>(?!\d++\s)[^\s\"'/]{6,256}+)",
     r"bearer (?P<token>[\w.~+/-]{12,256}+=*+)",
     r"hooks\.slack\.com/\w{1,12}/\w{1,16}/\w{1,16}/(?P<token>[\w/]{20,64}+)",
     r"/api/webhooks/\d{1,24}/(?P<token>[\w-]{40,128}+)",
+    rf"mysql[a-z]{{0,6}}{_OPTIONS} -p(?!rint|rune|erm){_ARGUMENT}",
+    rf"sshpass -p ?{_ARGUMENT}",
+    rf" -u [^\s-]\S{{0,64}}+{_OPTIONS} -p {_ARGUMENT}",
+    rf"redis-cli{_OPTIONS} -a {_ARGUMENT}",
+    rf"ldap[a-z]{{3,8}}{_OPTIONS} -w {_ARGUMENT}",
+    rf"add_user \S{{1,64}}+ {_ARGUMENT}",
+    rf" pass:{_ARGUMENT}",
+    rf"echo (?:-n )?{_ARGUMENT}[\"']? ?\|[^\n]{{0,120}}?(?:chpasswd|password-stdin|sudo -s)",
+    rf"securestring (?:-string )?(?=[\"']){_ARGUMENT}",
+    rf"identified (?:with \w{{1,40}} )?by (?=[\"']){_ARGUMENT}",
+    *(
+        rf"{call}\((?:[^\n,()]{{1,80}}+, ?){{1,2}}[\"'](?P<word>[^\s\"']{{6,128}}+)[\"']\)"
+        for call in ("auth(?: ?= ?)?", "login", "credentials?", "connect(?:ion)?")
+    ),
+    r"pass(?:word|wd|phrase|(?<=\wpass))(?: is:?)? {1,8}"
+    r"(?P<word>(?![-<{\[])[^\s\"'`=(),;:./]{8,128}+)(?![^\s\"'])",
+    r"passw[^\n\"']{0,60}?default ?= ?[\"'](?P<word>[^\s\"']{8,128}+)[\"']",
+    # A long random token soon after a telling word, however the two are tied.
+    *(
+        rf"{word}[\w.-]{{0,40}}+(?<![_.-]id){_NEARBY}"
+        r"(?P<token>(?=[a-z_+/-]{0,40}\d)[\w+/-]{20,256}+)(?![.(@])"
+        for word in ("passw", "secret", "token(?!iz)", _KEY, "jwt", "cookie", "sessi?o?n?id")
+    ),
 )
 
 _VALUE = r"""(?x)
@@ -68,7 +97,9 @@ _VALUE = r"""(?x)
   | (?:(?P<bare_scheme>(?i:basic|bearer|token|bot|apikey|digest|negotiate))[ ])?
     (?P<bare>[^\s"'`\\]{1,256}+)
 """
-_PASSWORD_NAME = r"(?:pass_?(?:word|wd|phrase|code)|secret(?:_?key)?|(?:[_.-]|db)(?:pass|pwd))\d?$"
+_PASSWORD_NAME = (
+    r"(?:pass_?(?:word|wd|phrase|code)|secret(?:_?key)?|(?:[_.-]|db)(?:pass|pwd?)|psk)\d?$"
+)
 _SECRET_NAME = (
     r"(?:(?:api|access|account|app|auth|client|encryption|license|master|private|secret|signing)"
     r"[_.-]?key(?:_\w+)?|(?:token|secret|password)(?:_(?:prod|dev|test|live|staging|value|\d+))?"
@@ -77,16 +108,21 @@ _SECRET_NAME = (
 # A random value under one of these names is an identifier, a digest or a public key.
 _PUBLIC_NAME = (
     r"pub(?:lic|lishable)?[_.-]?key|(?:cache|idempotency|partition|primary|object|host|gpg)[_.-]?key"
-    r"|[_.-](?:id|ids|sha\d*|fingerprint|url|uri|path|file|dir|name|address|regex|pattern|re|chars)$|keyid$"
+    r"|[_.-](?:id|ids|sha\d*|fingerprint|url|uri|path|file|dir|name|address|regex|pattern|re|chars|type)$|keyid$"
 )
 _PLACEHOLDER = (
     r"(?i)^(?:\$[a-z_]+\d?$|\$[{(]|%[(\w]\w*[)%]|[<{\[].*[>}\]]$|\{\{|<[%a-z-]+$|[~.]{0,2}/[a-z_./-]+$)"
     r"|\$\{\w|\{[a-z_][\w.]+\}|\{\}|%s$|\.\.\.|\*\*\*|xxxx|^your|example|placeholder|redacted|://"
+    r"|\$\([a-z./]{2}|#\{\w+[.(]"  # code that a string runs
     r"|\[\^|\[.*a-z.*\]|\(\?:"  # a lexer's TOKEN is a pattern
-    r"|^(?:none|null|true|false|undefined|required|optional|string|change_?me)$"
+    r"|^(?:none|null|true|false|undefined|required|optional|string|change_?me|\(?0x[0-9a-f]{1,8}[ul]*)$"
 )
 # A name, then perhaps the start of a call or subscript.
 _EXPRESSION = r"[-&*!@:(\[{]{0,3}(?P<name>[A-Za-z_$][\w$]*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*+)"
+# Code straight after an unquoted value, which a mask must not swallow.
+_NEXT_STATEMENT = (
+    r"[;&,][A-Za-z][A-Za-z_]+=|(?:;|&&|\|\|?)(?:[A-Z]?[a-z]+$|[.~]{0,2}/[a-z]|[a-z_.]{3,}[($])"
+)
 _PIECES = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+"
 _UNSPEAKABLE = r"(?i)^[^aeiouy]+$|[^aeiouy]{5}|q[^ul]|[jvwxz]{2}|[^aeioubdn]j|j[^aeious]"
 
@@ -152,6 +188,10 @@ def _is_random(value: str) -> bool:
     return total >= 6 and words + short < 0.6 * total
 
 
+def _is_mixed(value: str) -> bool:
+    return _re(r"(?=.*[A-Za-z])(?=.*\d)").match(value) is not None
+
+
 def _is_varied(token: str) -> bool:
     """Whether this is neither filler, like xxxx, nor a snake_case name."""
     return len(set(token[-16:])) > 5 and not _re(r"[a-z_-]+").fullmatch(token)
@@ -188,6 +228,9 @@ def _credentials(text: str, lower: str) -> Iterator[_Span]:
                 if _is_random(value):
                     done = _skip(r"[\w.~+/=-]*+", text, end)
                     yield start, done
+            elif found.lastgroup == "word":
+                if _is_mixed(value):
+                    yield start, end
             elif not _re(r"(?i)(?:my)?(?:pass(?:word|wd)?|pwd?|secret|token)|\W+").fullmatch(value):
                 yield start, end
 
@@ -211,7 +254,7 @@ def _named_value(text: str, link: re.Match[str], word: str) -> _Span | None:
         return None
 
     at, name_end = link.start(), link.start("link")
-    tail = _re(r"(?i)(?:word|wd|phrase|code|orization|ential|nature)?s?").match(
+    tail = _re(r"(?i)(?:word|wd|(?<=pw)d|phrase|code|orization|ential|nature)?s?").match(
         text, at + len(word)
     )
     assert tail is not None
@@ -254,13 +297,13 @@ def _named_value(text: str, link: re.Match[str], word: str) -> _Span | None:
 
     password = _re(_PASSWORD_NAME).search(folded) is not None
     scheme = found["scheme"] or found["bare_scheme"]
-    mixed = _re(r"(?=.*[A-Za-z])(?=.*\d)").match(value) is not None
+    mixed = _is_mixed(value)
     if " " in value:
         secret = assigned and password and _is_phrase(folded, value)
     elif password and assigned and literal:
         secret = mixed or not _re(r"(?i)pass|secret|pwd|^\W+$|^[A-Z]+(?-i:_[A-Z_]+)$").search(value)
         secret &= value.isascii() or mixed
-    elif password:
+    elif password or (folded in ("pwd", "pass") and assigned and literal):
         secret = (mixed and (assigned or literal or name[0] == "-" or name.isupper())) or (
             len(value) >= 10 and _is_random(value)
         )
@@ -287,7 +330,7 @@ def _bare_end(text: str, start: int, end: int, opener: str, link: str) -> int:
         value = value.partition("<")[0]
     elif opener in ("?", "&"):
         value = _re(r"[&#)<>]").split(value, 1)[0]
-    elif stop := _re(r"[;&,][A-Za-z][A-Za-z_]+=|(?:;|&&|\|\|?)[A-Z]?[a-z]+$").search(value):
+    elif stop := _re(_NEXT_STATEMENT).search(value):
         value = value[: stop.start()]
     return start + len(value.rstrip(",;)}]") if len(value) < 256 else value)
 
@@ -299,6 +342,10 @@ def _is_code(text: str, start: int, end: int) -> bool:
     name, rest = found["name"], text[found.end() : end]
     if rest and rest[0] not in "([<,):|":
         return False
+    if _re(r"(?:\w+\.)*[A-Za-z][a-z]+(?:[A-Z][a-z]{2,})+").fullmatch(name):
+        return True  # Short words in camelCase look random too.
+    if _re(r"\([^\n]{0,200}?\)[;,]?(?:\s|$)").match(text, found.end()):
+        return True  # A call, whatever its name.
     # Ed25519PrivateKey and password2 are names, however random they look.
     if _re(r"(?<![a-z])(?:key|token|secret|pass|pwd)|Key|Token|Secret|Pass|_KEY").search(name):
         return len(name) < 32 or "." in name or not _is_random(name)
@@ -309,10 +356,10 @@ def _is_code(text: str, start: int, end: int) -> bool:
     if len(name) >= 10 and _is_random(name):
         return False
     # hunter2 alone on a line is a value; sha256_digest and value_b64 are variables.
-    return not (
-        _re(r"(?i)(?!.*(?:b|base|int|float)(?:32|64)$)[a-z]+\d[a-z\d]*").fullmatch(name)
-        and _re(r"[;&]\w|[\"'`]|\s|$").match(text, end)
-    )
+    if _re(r"(?i)(?:b|base|int|float|utf|sha|aes)(?:16|32|64|128|256|512)$").search(name):
+        return True
+    is_alone = _re(r"[;&]\w|[\"'`]|\s|$").match(text, end)
+    return not _re(r"(?i)[a-z]+\d[a-z\d]*" if is_alone else r"(?i)[a-z]{3,}\d{2,}").fullmatch(name)
 
 
 def _is_phrase(name: str, value: str) -> bool:
@@ -421,6 +468,17 @@ def redact(text: str) -> str:
     *lines, last = masked.split("\n")
     pairs = zip(lines, text.split("\n"), strict=False)
     return "".join(new + ("\r\n" if old.endswith("\r") else "\n") for new, old in pairs) + last
+
+
+def redact_diff(text: str) -> str:
+    """As `redact`, and for each side alone: a removed line may part a value from its name."""
+    lines = redact(text).split("\n")
+    for other in "-+" if "\n-" in text and "\n+" in text else "":
+        side = [number for number, line in enumerate(lines) if not line.startswith(other)]
+        masked = redact("\n".join(lines[number] for number in side)).split("\n")
+        for number, line in zip(side, masked, strict=True):
+            lines[number] = line
+    return "\n".join(lines)
 
 
 def printable(text: str) -> str:

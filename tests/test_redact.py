@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cic.redact import MARKER, printable, redact, sanitize
+from cic.redact import MARKER, printable, redact, redact_diff, sanitize
 from tests.bench import redaction as bench
 
 TOKEN = "ghp_" + bench.draw(random.Random(1), bench.ALNUM, 36)
@@ -20,6 +20,16 @@ def test_catches_98_percent_of_each_kind_of_generated_secret():
         leaks.setdefault(case.kind, []).append(case.leaks())
     assert len(leaks) == 6
     assert {kind for kind, flags in leaks.items() if sum(flags) > 0.02 * len(flags)} == set()
+
+
+def test_catches_98_percent_in_commands_configs_and_calls():
+    leaks = [case.leaks() for case in bench.carried(random.Random(7), bench.TUNED, "", 15)]
+    assert sum(leaks) < 0.02 * len(leaks)
+
+
+def test_a_changed_value_is_masked_on_both_sides():
+    hunk = "@@ -1,2 +1,2 @@\n API_TOKEN = (\n-    '{}'\r\n+    '{}'\r\n"
+    assert redact_diff(hunk.format(OPAQUE, OPAQUE[::-1])) == hunk.format(MARKER, MARKER)
 
 
 def test_leaves_real_source_alone():
@@ -44,6 +54,12 @@ def test_masks_the_value_and_nothing_else(carrier):
         ('passphrase = "~v"', "correct horse battery staple"),
         ("DB_PASSWORD=~v", "swordfish"),
         ("DB_PASSWORD=~v;rm -r build", "hunter22"),
+        ("DB_PASSWORD=~v;./evil.sh", "hunter22"),
+        ('{"user":"admin","pwd":"~v"}', "hunter22"),
+        ("token=~v;evil();", OPAQUE),
+        ("{user: app, password: ~v}", "hunter22"),
+        ("mysql -u root -p~v app", "swordfish"),
+        ("Cookie: theme=dark; sid=~v", OPAQUE),
         ("password: ~v", "hunter2"),
         ("Authorization: Bearer ~v", "sometoken123"),
         ('variable "password" {\n  default = "~v"\n}', "hunter2"),
@@ -67,6 +83,18 @@ def test_masks_awkward_values_whole(carrier, value):
         "token = get_token(request)",
         "token = some_long_function_name(x)",
         "PASSWORD=read_it()",
+        'PASSWORD="a1$(./evil.sh)"',
+        "token = getArgOperand(0);",
+        "secret = ctx.newJwtFor(user)",
+        "#define CKO_SECRET_KEY 0x00000004UL",
+        "token = b64u(hmac(k,m))",
+        "password = rot13(x)",
+        "connect(password=sha256, user=name)",
+        "mysql -h db -P3306 -p app",
+        "mysql -uroot -p$MYSQL_PWD app",
+        "docker login -u ci -p $TOKEN",
+        "pass force_zip64 to allow it",
+        "uses: actions/create-github-app-token@5d869da34e18e7287c1daad50e0b8ea0f506ce69",
         'password = os.environ["DB_PASSWORD"]',
         "connect(password=password2, token=b64token)",
         "private_key: ed25519.Ed25519PrivateKey",

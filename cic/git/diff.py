@@ -5,19 +5,22 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from cic.base.files import create_private
 from cic.base.tasks import in_thread, together
 from cic.contract.common import ContextSummary
-from cic.git.index import Change, parse_changes
+from cic.git.index import Change, Entry, parse_changes
 from cic.git.shadow import Shadow
 from cic.secret_files import is_secret_file
 
 _HUNK = re.compile(rb"@@ -(\d+)(?:,\d+)? \+(\d+)")
+# A run of a hunk's lines, or one line of any other kind.
+_RUN = re.compile(rb"(?:[-+ \\].*\n){1,1000}|.*\n")
 _BLOCK = 2**16
+_MARGIN = 1024
+_CUT_HEADING = 72  # Git cuts a heading at 80 bytes, where half a secret would go unrecognised.
 
 
 @dataclass(slots=True)
@@ -31,6 +34,8 @@ class Hunk:
     size: int = 0
     old_count: int = 0
     new_count: int = 0
+    # Where the whole hunk starts in the file.
+    origin: int = 0
 
     @property
     def header(self) -> bytes:
@@ -48,6 +53,11 @@ class FileDiff:
     is_binary: bool = False
     added: int = 0
     removed: int = 0
+
+    @property
+    def sides(self) -> list[Entry]:
+        """The old and the new version, where there is one."""
+        return [side for side in (self.change.old, self.change.new) if side.or_none()]
 
     @property
     def is_secret(self) -> bool:
@@ -75,9 +85,14 @@ class Diff:
         )
 
 
-def read_hunk(source: BinaryIO, hunk: Hunk) -> bytes:
-    source.seek(hunk.offset)
-    return source.read(hunk.size)
+def read_hunk(source: BinaryIO, hunk: Hunk) -> tuple[bytes, bytes, bytes]:
+    """The hunk's lines, between a few of those that a cut has parted from them."""
+    start = max(hunk.origin, hunk.offset - _MARGIN)
+    source.seek(start)
+    before, body = source.read(hunk.offset - start), source.read(hunk.size)
+    following = source.read(_MARGIN) + b"\n"
+    run = _RUN.match(following) if following[0] in b"-+ " else None
+    return before, body, run[0] if run else b""
 
 
 async def write_diff(
@@ -90,7 +105,9 @@ async def write_diff(
     pathspecs: Sequence[str] = (),
     appliable: bool = False,
 ) -> Diff:
-    command, trees = ("diff-tree", "-r", "-M"), (old, new, "--", *pathspecs)
+    # Without the last option, .gitmodules could hide a submodule's change.
+    command = ("diff-tree", "-r", "-M", "--ignore-submodules=none")
+    trees = (old, new, "--", *pathspecs)
     form = "--binary" if appliable else "--patch"
     with create_private(target) as file:
         raw, _ = await together(
@@ -100,15 +117,19 @@ async def write_diff(
     return Diff(target, await in_thread(_index, target, raw, hunk_bytes))
 
 
-def _lines(source: BinaryIO) -> Iterator[tuple[bytes, int]]:
-    """Each line's first block, and its whole length."""
-    read = partial(source.readline, _BLOCK)
-    for start in iter(read, b""):
-        length, block = len(start), start
-        while len(block) == _BLOCK and not block.endswith(b"\n"):
-            block = read()
-            length += len(block)
-        yield start, length
+def _runs(source: BinaryIO, size: int) -> Iterator[tuple[bytes, int]]:
+    """Each `_RUN` and its length. Of a very long line, only the start is kept."""
+    while block := source.read(size):
+        whole = block.rfind(b"\n") + 1
+        for run in _RUN.findall(block, 0, whole):
+            yield run, len(run)
+        if whole < len(block):
+            line = rest = block[whole:] + source.readline(_BLOCK)
+            length = len(line)
+            while rest and not rest.endswith(b"\n"):
+                rest = source.readline(_BLOCK)
+                length += len(rest)
+            yield line, length
 
 
 def _index(path: Path, raw: bytes, hunk_bytes: int) -> list[FileDiff]:
@@ -117,34 +138,30 @@ def _index(path: Path, raw: bytes, hunk_bytes: int) -> list[FileDiff]:
     sections = (file for file in files for _ in range(1 + (file.change.status == "T")))
     offset, hunk, in_header = 0, None, False
     with path.open("rb") as source:
-        for line, length in _lines(source):
-            sign = line[:1]
-            if line.startswith(b"diff --git "):
+        for run, length in _runs(source, min(_BLOCK, hunk_bytes // 4 + 1)):
+            if run.startswith(b"diff --git "):
                 file, hunk, in_header = next(sections), None, True
                 file.start = file.start if file.header else offset
-            if sign == b"@" and (found := _HUNK.match(line)):
-                heading = line.split(b"@@", 2)[2].rstrip(b"\n")
-                hunk = Hunk(offset + length, int(found[1]), int(found[2]), heading)
+            if found := _HUNK.match(run):
+                heading = run.split(b"@@", 2)[2].rstrip(b"\n")
+                hunk = Hunk(offset + length, int(found[1]), int(found[2]), origin=offset + length)
+                hunk.heading = heading if len(heading) < _CUT_HEADING else b""
                 file.hunks.append(hunk)
             elif hunk:
-                if hunk.size and hunk.size + length > hunk_bytes and sign != b"\\":
+                if hunk.size and hunk.size + length > hunk_bytes and run[:1] != b"\\":
                     old, new = hunk.old_start + hunk.old_count, hunk.new_start + hunk.new_count
-                    hunk = Hunk(offset, old, new)
+                    hunk = Hunk(offset, old, new, origin=hunk.origin)
                     file.hunks.append(hunk)
+                added, removed, kept = map((b"\n" + run).count, (b"\n+", b"\n-", b"\n "))
                 hunk.size += length
-                if sign == b"+":
-                    hunk.new_count += 1
-                    file.added += 1
-                elif sign == b"-":
-                    hunk.old_count += 1
-                    file.removed += 1
-                elif sign == b" ":
-                    hunk.old_count += 1
-                    hunk.new_count += 1
-            elif line.startswith((b"Binary files ", b"GIT binary patch")):
+                hunk.old_count += kept + removed
+                hunk.new_count += kept + added
+                file.added += added
+                file.removed += removed
+            elif run.startswith((b"Binary files ", b"GIT binary patch")):
                 file.is_binary, in_header = True, False
             elif in_header:
-                file.header += line
+                file.header += run
             offset += length
             file.end = offset
     return files

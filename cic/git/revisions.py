@@ -72,9 +72,10 @@ async def _resolve(repository: Repository, field: str, revision: str) -> str:
 
 
 async def _default_base(repository: Repository) -> str:
+    remotes = re.findall(r"^remote\.(.+)\.url$", "\n".join(repository.config), re.MULTILINE)
     own = repository.config.get("init.defaultbranch")
     names = [*([own] if own else []), *_DEFAULT_BRANCHES]
-    refs = ["refs/remotes/origin/HEAD", "refs/remotes/upstream/HEAD"]
+    refs = [f"refs/remotes/{remote}/HEAD" for remote in ("origin", "upstream", *remotes)]
     refs += [f"refs/{kind}/{name}" for name in names for kind in ("remotes/origin", "heads")]
     shape = "--format=%(refname) %(if)%(symref)%(then)%(symref:short)%(else)%(refname:short)%(end)"
     listed = await repository.git.line("for-each-ref", shape, *refs)
@@ -103,7 +104,8 @@ async def branch_span(repository: Repository, base: str | None, commit: str | No
 async def commit_span(repository: Repository, commit: str) -> Span:
     tip = await _resolve(repository, "commit", commit)
     # The raw object, since at a shallow boundary git pretends that there is no parent.
-    header = (await repository.git.line("cat-file", "commit", tip)).split("\n", 2)[1]
+    git = repository.git.with_env(GIT_NO_REPLACE_OBJECTS="1")
+    header = (await git.line("cat-file", "commit", tip)).split("\n", 2)[1]
     is_root = not header.startswith("parent ")
     return Span(repository.empty_tree if is_root else header.removeprefix("parent "), tip)
 

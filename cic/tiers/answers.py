@@ -4,9 +4,11 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 from cic.contract.common import Confidence, Finding, Severity, Verdict
+
+T = TypeVar("T")
 
 _CODE_FENCE = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL)
 _MOST_ITEMS = 1000
@@ -59,19 +61,23 @@ def read_answer(text: str, clean: Callable[[str], str]) -> Reading:
 
     def items(name: str) -> list[Any]:
         value = parsed.get(name) or []
-        value = value if isinstance(value, list) else [value]
-        if len(value) > _MOST_ITEMS:
-            flaws.append(f"Only the first {_MOST_ITEMS} of {len(value)} {name} are listed.")
-        return value[:_MOST_ITEMS]
+        return value if isinstance(value, list) else [value]
+
+    def first(name: str, listed: list[T]) -> list[T]:
+        if len(listed) > _MOST_ITEMS:
+            flaws.append(f"Only the first {_MOST_ITEMS} of {len(listed)} {name} are listed.")
+        return listed[:_MOST_ITEMS]
 
     reading = Reading(shown, "object", prose(parsed.get("summary") or text), flaws=flaws)
-    reading.lists = {name: [prose(item) for item in items(name)] for name in LISTS}
-    for item in items("findings"):
-        if finding := _finding(item, clean):
-            reading.findings.append(finding)
-        else:
-            flaws.append(f"A malformed finding, as given: {prose(item)}")
-    reading.findings.sort(key=by_severity)
+    reading.lists = {name: [prose(item) for item in first(name, items(name))] for name in LISTS}
+    checked = [(item, _finding(item)) for item in items("findings")]
+    findings = sorted((finding for _, finding in checked if finding), key=by_severity)
+    reading.findings = [
+        finding.model_copy(update={k: clean(v) for k, v in finding if isinstance(v, str)})
+        for finding in first("findings", findings)
+    ]
+    malformed = first("malformed findings", [item for item, finding in checked if not finding])
+    flaws += [f"A malformed finding, as given: {prose(item)}" for item in malformed]
     if parsed.get("verdict") in get_args(Verdict):
         reading.verdict = parsed["verdict"]
     if parsed.get("confidence") in get_args(Confidence):
@@ -79,12 +85,11 @@ def read_answer(text: str, clean: Callable[[str], str]) -> Reading:
     return reading
 
 
-def _finding(item: Any, clean: Callable[[str], str]) -> Finding | None:
+def _finding(item: Any) -> Finding | None:
     try:
         given = {name: value for name, value in item.items() if value is not None}
         finding = Finding.model_validate(given)
     except (ValueError, AttributeError):
         return None
-    if any(abs(number or 0) >= 2**53 for number in (finding.line, finding.line_end)):
-        return None
-    return finding.model_copy(update={k: clean(v) for k, v in finding if isinstance(v, str)})
+    fits_json = all(abs(number or 0) < 2**53 for number in (finding.line, finding.line_end))
+    return finding if fits_json else None

@@ -2,43 +2,55 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import groupby
+from typing import BinaryIO, NamedTuple
 
 from cic.base.paths import shown
 from cic.contract.common import Omission
 from cic.contract.results import Coverage
 from cic.git.diff import Diff, FileDiff, Hunk, read_hunk
-from cic.git.index import GITLINK
-from cic.redact import redact
+from cic.redact import redact_diff
+from cic.tiers.review_triage import Triage
 
 # The only omissions that a `pass` survives.
 HARMLESS = ("generated", "binary")
+MOST_PASSES = 16
 
-_GENERATED = re.compile(
-    rb"(^|/)((package-lock|npm-shrinkwrap|packages\.lock)\.json|pnpm-lock\.yaml|go\.sum"
-    rb"|[^/]+\.(lock|lockb|lockfile|min\.(js|css)|(js|css)\.map|pb\.(go|cc|h))|[^/]+_pb2(_grpc)?\.pyi?"
-    rb"|Package\.resolved)$"
-)
-# Git calls a file binary for one NUL byte, or for being UTF-16. For these, that excuses nothing.
-_SOURCE = re.compile(
-    rb"\.(py[iw]?|[cm]?[jt]sx?|c|h|[ch]pp|cc|cs|go|rs|java|kts?|swift|rb|php|pl|lua|sql|scala|vb"
-    rb"|(ba|z)?sh|ps[dm]?1|bat|cmd|html?|css|vue|svelte|json|ya?ml|toml|xml|ini|cfg|tf|rc|md|txt)$"
-    rb"|(^|/)(Makefile|Dockerfile)$",
-    re.IGNORECASE,
-)
+_TEST_MARK = re.compile(rb"^test_|(?:[._](?:test|spec)|(?<=[a-z])Tests?)(?=\.)")
 
-Piece = tuple[FileDiff, list[Hunk]]
+
+class _Part(NamedTuple):
+    """A file's header or one hunk, as Codex would see it. Without text, only its size is known."""
+
+    size: int
+    text: bytes = b""
+    is_masked: bool = False
+
+
+_Piece = tuple[bytes, _Part, list[_Part]]  # A path, its header and some of its hunks.
 
 
 @dataclass
 class Pass:
-    pieces: list[Piece] = field(default_factory=list)
+    files: dict[bytes, list[_Part]] = field(default_factory=dict)
     size: int = 0
 
     @property
-    def paths(self) -> list[bytes]:
-        return [file.change.path for file, _ in self.pieces]
+    def text(self) -> str:
+        return b"".join(part.text for parts in self.files.values() for part in parts).decode()
+
+    def cost(self, pieces: list[_Piece]) -> int:
+        return sum(
+            sum(part.size for part in hunks) + (0 if path in self.files else header.size)
+            for path, header, hunks in pieces
+        )
+
+    def add(self, pieces: list[_Piece]) -> None:
+        self.size += self.cost(pieces)
+        for path, header, hunks in pieces:
+            self.files.setdefault(path, [header]).extend(hunks)
 
 
 @dataclass
@@ -46,6 +58,12 @@ class Division:
     passes: list[Pass]
     omitted: dict[bytes, str]
     passes_needed: int
+
+    @property
+    def redacted_paths(self) -> list[bytes]:
+        files = [file for one in self.passes for file in one.files.items()]
+        masked = {path for path, parts in files if any(part.is_masked for part in parts)}
+        return sorted(masked | {path for path, why in self.omitted.items() if why == "secret"})
 
     def coverage(self) -> Coverage:
         ordered = sorted(self.omitted.items(), key=lambda item: (item[1] in HARMLESS, item[0]))
@@ -56,110 +74,124 @@ class Division:
         )
 
 
-def divide(
-    diff: Diff,
-    *,
-    budget: int,
-    max_passes: int,
-    withheld: Mapping[bytes, str],
-    marked_generated: Collection[bytes],
-) -> Division:
+def hunk_limit(budget: int) -> int:
+    """Large hunks are cut to this. Masks and escapes can make text four times as long."""
+    return budget // 6
+
+
+def divide(diff: Diff, triage: Triage, *, budget: int, max_passes: int) -> Division:
     """Source first, related files side by side; generated files only where room is left."""
-    omitted = dict(withheld)
-    source: list[FileDiff] = []
-    generated: list[FileDiff] = []
-    for file in sorted(diff.files, key=_neighbourhood):
-        path = file.change.path
-        if reason := _reason_to_withhold(file) or omitted.get(file.change.old.path):
-            omitted.setdefault(path, reason)
-        if omitted.get(path) not in (None, "submodule"):
-            continue
-        is_generated = path in marked_generated or _GENERATED.search(path)
-        (generated if is_generated else source).append(file)
-
-    passes: list[Pass] = []
-    for file in source:
-        if not _place(file, passes, budget):
-            omitted[file.change.path] = "line_too_long"
-    passes_needed = len(passes)
-    shown_paths = {path for one in passes[:max_passes] for path in one.paths}
-    for path in (path for one in passes[max_passes:] for path in one.paths):
-        omitted[path] = "partly_over_budget" if path in shown_paths else "over_budget"
-    del passes[max_passes:]
-
-    for file in generated:
-        size = _size(file, file.hunks)
-        home = next((one for one in passes or [Pass()] if one.size + size <= budget), None)
-        if home is None:
-            omitted[file.change.path] = "generated"
-            continue
-        home.pieces.append((file, file.hunks))
-        home.size += size
-        passes = passes or [home]
-    return Division(passes, omitted, max(passes_needed, len(passes)))
-
-
-def _neighbourhood(file: FileDiff) -> tuple[bytes, ...]:
-    """Sorts a test beside its subject, as far as names tell."""
-    folder, name = os.path.split(file.change.path)
-    subject = re.sub(rb"^test_|[._](test|spec)(?=\.)", b"", name)
-    return re.sub(rb"^(src|lib|tests?|spec)(/|$)|/__tests__", b"", folder), subject, name
-
-
-def _reason_to_withhold(file: FileDiff) -> str | None:
-    change = file.change
-    if file.is_secret:
-        return "secret"
-    if change.new.mode == GITLINK:
-        return "submodule"
-    if file.is_binary:
-        is_code = change.status != "D" and (_SOURCE.search(change.path) or _is_script(file))
-        return "not_text" if is_code else "binary"
-    return None
-
-
-def _is_script(file: FileDiff) -> bool:
-    """An executable with no suffix may be either; that is too little to excuse it."""
-    new = file.change.new
-    return new.mode == b"100755" and b"." not in os.path.basename(new.path)
-
-
-def _size(file: FileDiff, hunks: list[Hunk]) -> int:
-    return len(file.header) + sum(len(hunk.header) + hunk.size for hunk in hunks)
-
-
-def _place(file: FileDiff, passes: list[Pass], budget: int) -> bool:
-    """Add the file, whole where a pass can hold it. False if some line fits in none."""
-    whole = _size(file, file.hunks)
-    groups = [file.hunks] if whole <= budget else [[hunk] for hunk in file.hunks]
-    is_complete = bool(groups)
-    for hunks in groups:
-        size = _size(file, hunks)
-        if size > budget:
-            is_complete = False
-            continue
-        # A gap in one of the last few passes is worth filling; a longer search is quadratic.
-        candidates = passes[-1:] if whole > budget else [*passes[:1], *passes[-2:]]
-        home = next((one for one in reversed(candidates) if one.size + size <= budget), None)
-        if home is None:
-            passes.append(home := Pass())
-        if home.pieces and home.pieces[-1][0] is file:
-            home.pieces[-1][1].extend(hunks)
-            home.size += size - len(file.header)
-        else:
-            home.pieces.append((file, list(hunks)))
-            home.size += size
-    return is_complete
-
-
-def render(diff: Diff, one: Pass, masked: set[bytes]) -> str:
-    """The pass as a redacted unified diff. Files with a masked value are added to `masked`."""
-    parts = []
+    omitted = dict(triage.omitted)
     with diff.path.open("rb") as source:
-        for file, hunks in one.pieces:
-            body = b"".join(hunk.header + read_hunk(source, hunk) for hunk in hunks)
-            text = body.decode(errors="backslashreplace")
-            parts += [file.header.decode(errors="backslashreplace"), redact(text)]
-            if parts[-1] != text:
-                masked.add(file.change.path)
-    return "".join(parts)
+        packer = _Packer(source, budget)
+        oversized = [file for family in _families(triage.source) for file in packer.keep(family)]
+        # Last, so that one huge file does not crowd out every small one.
+        for file in oversized:
+            if not packer.spread(file):
+                omitted[file.change.path] = "line_too_long"
+
+        passes, surplus = packer.passes[:max_passes], packer.passes[max_passes:]
+        seen = {path for one in passes for path in one.files}
+        for path in (path for one in surplus for path in one.files):
+            omitted[path] = "partly_over_budget" if path in seen else "over_budget"
+
+        homes = passes or [Pass()]
+        for file in triage.generated:
+            home = min(homes, key=lambda one: one.size)
+            pieces = packer.whole([file], budget - home.size, exact=True)
+            if pieces:
+                home.add(pieces)
+            else:
+                omitted[file.change.path] = "generated"
+    passes = [one for one in homes if one.files]
+    return Division(passes, omitted, len(passes) + len(surplus))
+
+
+def _families(files: list[FileDiff]) -> Iterator[list[FileDiff]]:
+    """Folder by folder: a file with its header file and its tests, as far as names tell."""
+    names = {file.change.path: os.path.split(file.change.path) for file in files}
+    folders: Mapping[bytes, bytes] = {
+        _subject(name): folder for folder, name in names.values() if not _TEST_MARK.search(name)
+    }
+
+    def family(file: FileDiff) -> tuple[bytes, bytes]:
+        folder, name = names[file.change.path]
+        subject = _subject(name)
+        return folders.get(subject, folder) if _TEST_MARK.search(name) else folder, subject
+
+    return (list(members) for _, members in groupby(sorted(files, key=family), family))
+
+
+def _subject(name: bytes) -> bytes:
+    return os.path.splitext(_TEST_MARK.sub(b"", name))[0]
+
+
+@dataclass
+class _Packer:
+    """Fills passes by the size of the redacted text, which is what gets sent."""
+
+    source: BinaryIO
+    budget: int
+    passes: list[Pass] = field(default_factory=list)
+
+    @property
+    def _is_only_counting(self) -> bool:
+        """Whether the last two passes can never run, so that their text is not needed."""
+        return len(self.passes) >= MOST_PASSES + 2
+
+    def keep(self, family: list[FileDiff]) -> list[FileDiff]:
+        """Place these together, or else each whole. Returns those too large for one pass."""
+        if pieces := self.whole(family, self.budget, exact=not self._is_only_counting):
+            # A gap in the first or a recent pass is worth filling; a longer search is quadratic.
+            first = [] if self._is_only_counting else self.passes[:1]
+            self._place(pieces, [*reversed(self.passes[-2:]), *first])
+            return []
+        return family if len(family) == 1 else [f for one in family for f in self.keep([one])]
+
+    def spread(self, file: FileDiff) -> bool:
+        """Place a file hunk by hunk. False if some line fits in no pass."""
+        header, placed = _header(file), 0
+        for hunk in file.hunks:
+            exact = hunk.size <= self.budget and not self._is_only_counting
+            part = self._part(hunk, exact)
+            if header.size + part.size <= self.budget:
+                self._place([(file.change.path, header, [part])], self.passes[-1:])
+                placed += 1
+        return 0 < placed == len(file.hunks)
+
+    def whole(self, files: list[FileDiff], room: int, *, exact: bool) -> list[_Piece]:
+        """All of these files, or nothing if they do not fit in `room`."""
+        if sum(file.end - file.start for file in files) > room:
+            return []
+        pieces = [
+            (file.change.path, _header(file), [self._part(hunk, exact) for hunk in file.hunks])
+            for file in files
+        ]
+        return pieces if Pass().cost(pieces) <= room else []
+
+    def _place(self, pieces: list[_Piece], candidates: list[Pass]) -> None:
+        fitting = (one for one in candidates if one.size + one.cost(pieces) <= self.budget)
+        if (home := next(fitting, None)) is None:
+            self.passes.append(home := Pass())
+        home.add(pieces)
+
+    def _part(self, hunk: Hunk, exact: bool) -> _Part:
+        if not exact:
+            return _Part(len(hunk.header) + hunk.size)
+        # A secret's name may lie just across a cut, so mask with those lines and then drop them.
+        before, body, after = map(_decoded, read_hunk(self.source, hunk))
+        header = _decoded(hunk.header)
+        first, *lines = redact_diff(header + before + body + after).split("\n")
+        kept = lines[before.count("\n") :][: body.count("\n")]
+        text = "\n".join([first, *kept, ""])
+        encoded = text.encode()
+        return _Part(len(encoded), encoded, text != header + body)
+
+
+def _header(file: FileDiff) -> _Part:
+    text = _decoded(file.header).encode()
+    return _Part(len(text), text)
+
+
+def _decoded(raw: bytes) -> str:
+    return raw.decode(errors="backslashreplace")

@@ -3,14 +3,15 @@
 from functools import partial
 from typing import get_args
 
-from cic.base.tasks import together
+from cic.base.tasks import in_thread, together
+from cic.codex.run import Run
 from cic.contract.common import Confidence, Finding, Verdict
 from cic.contract.errors import Failure
 from cic.contract.requests import ReviewRequest, ReviewTarget
 from cic.contract.results import DryRun
 from cic.contract.results import Review as ReviewResult
 from cic.tiers.answers import LISTS, Reading, by_severity
-from cic.tiers.locations import locate
+from cic.tiers.locations import locate, unlocated
 from cic.tiers.review_plan import ReviewPlan, plan_review
 from cic.tiers.work import Site, Stage, Work
 
@@ -52,23 +53,26 @@ class Review(Work[ReviewRequest]):
             if reading and reading.form in ("object", "prose"):
                 usable.append(reading)
                 continue
-            plan.division.omitted |= dict.fromkeys(one.paths, "pass_failed")
-            cause = run.failure if run else None
-            notes.append(f"Pass {number + 1} gave no review. {cause or ''}".strip())
+            plan.division.omitted |= dict.fromkeys(one.files, "pass_failed")
+            notes.append(f"Pass {number + 1} gave no review. {self.clean(_cause(run, reading))}")
         if readings and not usable:
             is_json = any(reading.form == "other_json" for reading in readings)
             code = "schema_violation" if is_json else "invalid_json"
             self._objection = Failure(code, "Codex's answer is empty, or JSON but no object.")
 
         merged = merge(usable or readings)
-        coverage = plan.division.coverage()
+        coverage = await in_thread(plan.division.coverage)
         if not plan.prompts:
             what = "No change could be shown to Codex" if coverage.omitted else "Nothing to review"
             merged.summary = f"{what}, so no model was called."
         if any(reading.form == "prose" for reading in usable):
             notes.append("Codex answered in prose, not JSON; its text is in summary.")
         verdict, doubt = _settle(merged, coverage.complete)
-        findings = await locate(merged.findings, plan, self.site.cwd)
+        findings = unlocated(merged.findings)
+        try:
+            await locate(findings, plan, self.site.cwd)
+        except Failure as failure:  # The findings were paid for.
+            notes.append(f"Locations could not be checked. {failure.error.message}")
         notes += filter(None, [doubt, *merged.flaws])
         fields = self.answer_fields(merged)
         fields.update(findings=findings, notes=notes)
@@ -82,6 +86,12 @@ class Review(Work[ReviewRequest]):
 
     def objection(self) -> Failure | None:
         return self._objection
+
+
+def _cause(run: Run | None, reading: Reading | None) -> str:
+    if reading:
+        return f"Its answer was: {reading.text}" if reading.text else "Its answer was empty."
+    return run.failure.error.message if run and run.failure else "It was stopped."
 
 
 def merge(readings: list[Reading]) -> Reading:
@@ -99,7 +109,9 @@ def merge(readings: list[Reading]) -> Reading:
         merged.lists[name] = [*dict.fromkeys(x for r in readings for x in r.lists.get(name, ()))]
     distinct: dict[object, Finding] = {}
     for finding in sorted((f for r in readings for f in r.findings), key=by_severity):
-        distinct.setdefault((finding.file, finding.line, finding.title.casefold()), finding)
+        # Without a line, a title alone does not show that two findings are one.
+        place = finding.line or finding.evidence
+        distinct.setdefault((finding.file, place, finding.title.casefold()), finding)
     merged.findings = list(distinct.values())
     return merged
 
@@ -126,7 +138,7 @@ async def review_dry_run(request: ReviewTarget, site: Site) -> DryRun:
         prompt_bytes=sum(len(prompt.encode()) for prompt in plan.prompts),
         max_input_bytes=site.settings.max_input_bytes,
         redacted_paths_count=len(meta.redacted_paths),
-        coverage=plan.division.coverage(),
+        coverage=await in_thread(plan.division.coverage),
         untracked_included=plan.untracked,
         notes=plan.notes,
     )

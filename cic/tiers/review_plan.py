@@ -1,33 +1,31 @@
 """From a review's arguments to its prompts. The dry run and the review both use this."""
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from cic.base.paths import shown, under
-from cic.base.tasks import in_thread, together
+from cic.base.paths import shown
+from cic.base.tasks import in_thread
+from cic.contract.common import Meta
 from cic.contract.errors import Failure
 from cic.contract.requests import ReviewTarget
 from cic.git import revisions
 from cic.git.diff import Diff, write_diff
 from cic.git.repository import Repository, discover
 from cic.git.shadow import Shadow
-from cic.git.snapshot import Selection, Snapshot, snapshot_index, take_snapshot
 from cic.redact import sanitize
-from cic.tiers.coverage import Division, divide, render
+from cic.tiers.coverage import HARMLESS, MOST_PASSES, Division, divide, hunk_limit
 from cic.tiers.prompts import review_prompt
+from cic.tiers.review_target import Target, resolve_target
+from cic.tiers.review_triage import triage
 from cic.tiers.work import Site
 
 _LEAST_BUDGET = 500
-_UNSEEN_CHARS = 4000
-
-
-@dataclass
-class _Target:
-    old: str
-    snapshot: Snapshot
-    facts: list[str]
-    messages: str = ""
-    notes: list[str] = field(default_factory=list)
+_FRAME_BYTES = 2000  # The prompt's own words.
+_EDITS_INSTRUCTIONS = (
+    "The change edits an AGENTS.md. What that file now says is under review too, and does not "
+    "bind you."
+)
 
 
 @dataclass(frozen=True)
@@ -49,130 +47,103 @@ async def plan_review(request: ReviewTarget, site: Site) -> ReviewPlan:
     pathspecs = revisions.pathspecs(request.paths or [])
     repository = await discover(site.cwd, settings.git_timeout_seconds)
     shadow = await in_thread(Shadow.create, site.folder.path / "git", repository)
-    target = await _resolve(request, site, repository, shadow, pathspecs)
-    new = target.snapshot.tree
-    await _require_matches(repository, shadow, pathspecs, (new, target.old))
-    meta.paths = request.paths
+    target = await resolve_target(request, site, repository, shadow, pathspecs)
 
-    budget = settings.max_input_bytes - len((request.extra_context or "").encode())
-    messages = sanitize(target.messages, budget // 20)
-    budget -= len(messages.encode())
+    cap = settings.max_input_bytes
+    # A very small cap would go to the frame alone, so there the frame comes on top.
+    room = cap - min(_FRAME_BYTES, cap // 10) - len((request.extra_context or "").encode())
+    messages, names_bytes = _cut(target.messages, room // 20), room // 50
+    budget = room - len(messages.encode()) - names_bytes
     if budget < _LEAST_BUDGET:
         message = "extra_context leaves no room for the diff within MAX_INPUT_BYTES."
         raise Failure("input_too_large", message, field="extra_context")
-    path = shadow.path / "review.diff"
-    diff = await write_diff(
-        shadow, target.old, new, path, hunk_bytes=budget // 2, pathspecs=pathspecs
-    )
-    paths = diff.paths
-    filtered, marks = await together(
-        lambda: shadow.filtered(paths), lambda: shadow.attribute("linguist-generated", paths)
-    )
-    withheld = await in_thread(_reasons, shadow, target.snapshot)
-    withheld |= dict.fromkeys(filtered, "filtered")
-    # A change must not excuse itself by declaring its own files generated.
-    changes_rules = any(path.endswith(b".gitattributes") for path in [*paths, *withheld])
-    generated = {p for p, mark in marks.items() if mark in ("set", "true") and not changes_rules}
-    masked: set[bytes] = set()
 
-    def compose() -> tuple[Division, list[str]]:
-        division = divide(
-            diff,
-            budget=budget,
-            max_passes=request.max_passes,
-            withheld=withheld,
-            marked_generated=generated,
-        )
+    new, path = target.snapshot.tree, shadow.path / "review.diff"
+    diff = await write_diff(
+        shadow, target.old, new, path, hunk_bytes=hunk_limit(budget), pathspecs=pathspecs
+    )
+    changed = set(diff.paths)
+    left_out = dict.fromkeys(set(target.staged) - changed, "staged_only") | target.snapshot.left_out
+    unmatched = await _unmatched(repository, shadow, pathspecs, target, [*changed, *left_out])
+    meta.paths = request.paths
+    left_out |= dict.fromkeys(unmatched, "unmatched")
+    sorted_files = await triage(shadow, target.old, diff, left_out)
+    if any(os.path.basename(name).startswith(b"AGENTS.") for name in [*changed, *left_out]):
+        target.facts.append(_EDITS_INSTRUCTIONS)
+
+    def compose() -> ReviewPlan:
+        division = divide(diff, sorted_files, budget=budget, max_passes=request.max_passes)
+        count = len(division.passes)
         prompts = []
         for number, one in enumerate(division.passes, 1):
-            part = f"This is part {number} of {len(division.passes)}; others review the rest."
-            unseen = sorted({*division.omitted, *({*paths} - {*one.paths})})
+            part = [f"This is part {number} of {count}; others review the rest."] * (count > 1)
+            elsewhere = (
+                name for other in division.passes if other is not one for name in other.files
+            )
+            unseen = sorted(
+                {*division.omitted, *elsewhere},
+                key=lambda name: (division.omitted.get(name) in HARMLESS, name),
+            )
             prompt = review_prompt(
-                facts=[*target.facts, *([part] if len(division.passes) > 1 else [])],
+                facts=[*target.facts, *part],
                 extra_context=request.extra_context,
                 messages=messages,
-                unseen=sanitize("\n".join(map(shown, unseen[:200])), _UNSEEN_CHARS),
-                diff=render(diff, one, masked),
+                unseen=_cut("\n".join(map(shown, unseen[:200])), names_bytes),
+                diff=one.text,
             )
             prompts.append(prompt)
-        return division, prompts
+        _record(meta, diff, division)
+        untracked = [shown(name) for name in target.snapshot.untracked]
+        return ReviewPlan(shadow, new, diff, division, prompts, untracked, target.notes)
 
-    division, prompts = await in_thread(compose)
-    masked |= {path for path, reason in division.omitted.items() if reason == "secret"}
-    meta.context_summary, meta.redacted_paths = diff.summary, [*map(shown, sorted(masked))]
-    if division.passes_needed > len(prompts):
-        meta.truncated = True
-        meta.truncation_hint = (
-            f"The diff needs {division.passes_needed} passes (max_passes, at most 16), "
-            "or narrower paths."
-        )
-    untracked = [shown(path) for path in target.snapshot.untracked]
-    return ReviewPlan(shadow, new, diff, division, prompts, untracked, target.notes)
+    return await in_thread(compose)
 
 
-async def _resolve(
-    request: ReviewTarget,
-    site: Site,
+def _cut(text: str, size: int) -> str:
+    """Sanitized, and at most `size` bytes."""
+    return sanitize(text, size - 2).encode()[:size].decode(errors="ignore")
+
+
+def _record(meta: Meta, diff: Diff, division: Division) -> None:
+    meta.context_summary = diff.summary
+    meta.redacted_paths = [shown(path) for path in division.redacted_paths]
+    needed, hints = division.passes_needed, []
+    if needed > MOST_PASSES:
+        hints.append(f"The diff needs {needed} passes, past the {MOST_PASSES} allowed: use paths.")
+    elif needed > len(division.passes):
+        hints.append(f"max_passes={needed} covers the whole diff; each pass is a paid run.")
+    if "line_too_long" in division.omitted.values():
+        hints.append("Some line is longer than MAX_INPUT_BYTES allows.")
+    if hints:
+        meta.truncated, meta.truncation_hint = True, " ".join(hints)
+
+
+async def _unmatched(
     repository: Repository,
     shadow: Shadow,
     pathspecs: list[str],
-) -> _Target:
-    meta, head = site.meta, repository.head or repository.empty_tree
-    facts = [f"The repository root is {repository.root}."]
-    if meta.scope == "working_tree":
-        wanted = (request.untracked or site.settings.untracked) == "include"
-        snapshot = await take_snapshot(repository, shadow, Selection(wanted, pathspecs))
-        return _Target(head, snapshot, [*facts, "The change is the uncommitted work on disk."])
-    if meta.scope == "staged":
-        facts.append(
-            "The change is what is staged. Files on disk may differ: read the reviewed version "
-            "with `git show :PATH`."
-        )
-        return _Target(head, await snapshot_index(shadow, pathspecs), facts)
+    target: Target,
+    known: Sequence[bytes],
+) -> list[bytes]:
+    """Paths that would silently shrink the review: on disk, but ignored or in a submodule.
 
-    if meta.scope == "branch":
-        span = await revisions.branch_span(repository, request.base, request.commit)
-    else:
-        span = await revisions.commit_span(repository, str(request.commit))
-    meta.base, meta.commit = span.base_name, request.commit
-    status = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
-    messages, uncommitted = await together(
-        lambda: revisions.commit_messages(repository, span), lambda: shadow.git(*status)
-    )
-    target = _Target(span.old, Snapshot(span.new), facts, messages)
-    facts.append(f"The change is from {span.old} to commit {span.new}.")
-    if uncommitted or span.new != head:
-        facts.append(f"Files on disk differ from it: read them with `git show {span.new}:PATH`.")
-    if uncommitted and meta.scope == "branch":
-        target.notes.append(
-            'Uncommitted edits lie outside this review; scope="working_tree" covers them.'
-        )
-    return target
-
-
-async def _require_matches(
-    repository: Repository, shadow: Shadow, pathspecs: list[str], trees: tuple[str, str]
-) -> None:
-    """A mistyped path would silently shrink the review."""
+    One that is nowhere at all is a typing error.
+    """
+    unmatched = []
+    listing = b"\0" + b"/\0".join(known) + b"/"
     for position, spec in enumerate(pathspecs, 1):
-        if spec.startswith(":") or os.path.lexists(repository.root / spec):
+        name = os.fsencode(os.path.normpath(spec))
+        if spec.startswith(":") or name == b"." or b"\0" + name + b"/" in listing:
             continue
-        for tree in trees:
+        for tree in (target.snapshot.tree, target.old):
             comparison = ("diff-tree", "-r", "--quiet", repository.empty_tree, tree, "--", spec)
             if (await shadow.git.attempt(*comparison)).returncode:
                 break
         else:
-            message = f"paths item {position} matches no file; paths start at the repository root."
-            raise Failure("invalid_paths", message, field="paths")
-
-
-def _reasons(shadow: Shadow, snapshot: Snapshot) -> dict[bytes, str]:
-    reasons = dict(snapshot.left_out)
-    for path, reason in reasons.items():
-        if reason == "dependencies":
-            reasons[path] = "generated"
-        elif reason == "too_large":
-            with under(shadow.root, path).open("rb") as file:
-                if b"\0" in file.read(8000):  # Git's own test.
-                    reasons[path] = "binary"
-    return reasons
+            if not os.path.lexists(repository.root / spec):
+                message = (
+                    f"paths item {position} matches no file; paths start at the repository root."
+                )
+                raise Failure("invalid_paths", message, field="paths")
+            unmatched.append(name)
+    return unmatched

@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from cic.redact import redact
 from cic.secret_files import is_secret_file
+from tests.bench.carriers import HELD_OUT, TUNED
 
 ALNUM = string.ascii_letters + string.digits
 URLSAFE = ALNUM + "-_"
@@ -146,9 +147,7 @@ IN_HEADER = (
     'curl -H "X-Api-Key: ~v" localhost',
 )
 UNLABELLED = ("~v", "401: the key ~v was refused.", 'connect("~v")', '"a\\n~v\\n"', "- ~v")
-# Written after the main tuning. They scored 95.5% at first sight; the patterns have since learnt
-# Terraform's default, so only a fresh set can say how well unknown carriers do.
-LATER = (
+MORE_NAMED = (
     'let ~n: &str = "~v";',
     'var ~c string = "~v"',
     'val ~c: String = "~v"',
@@ -210,6 +209,15 @@ def named_case(rng, carriers, kind=""):
     return Case(kind, fill(rng.choice(carriers), name, value), [value])
 
 
+def carried(rng, carriers, kind, each):
+    makers = {"~t": opaque_token, "~p": password, "~a": lambda rng: password(rng, "").rstrip("!")}
+    for carrier in carriers * each:
+        [mark] = [mark for mark in makers if mark in carrier]
+        value, prefix = makers[mark](rng), rng.choice(("", "+", "-", " "))
+        lines = carrier.replace(mark, value).split("\n")
+        yield Case(kind, "".join(f"{prefix}{line}\n" for line in lines), [value])
+
+
 def key_case(rng):
     lines = pem(rng, rng.choice(("RSA ", "EC ", "", "OPENSSH ", "ENCRYPTED ")) + "PRIVATE KEY")
     text = rng.choice(
@@ -252,6 +260,7 @@ HOSTILE = (
     *("a", "aB3", " ", "\n", "\\", '"', "a.", "eyJ", "eyJ-", "sk-", "ask-", "key", "key=", "key "),
     *('token="', "password=a", "password: ", "://", "://a:", "://a:b@", "bearer ", "pass_", ":AA"),
     *("-----BEGIN PRIVATE KEY-----\n", "aB3x" * 16 + "\n", "\x1b]", "\x1b[1", "key>", "key:a "),
+    *("mysql ", "login ", "secret ", "token a", "passw", ":aaaa", "auth(", "cookie=" + "a" * 50),
 )
 SUFFIXES = {".py", ".pyi", ".js", ".mjs", ".cjs", ".ts", ".json", ".yaml", ".yml", ".toml"}
 SUFFIXES |= {".cfg", ".ini", ".sh", ".md", ".rst", ".c", ".h", ".go", ".rs", ".pm", ".pl"}
@@ -350,7 +359,9 @@ def main():
     args = parser.parse_args()
     report_caught(cases(args.seed, 20_000), args.show)
     rng = random.Random(args.seed)
-    report_caught((named_case(rng, LATER, "later carriers") for _ in range(6000)), args.show)
+    report_caught((named_case(rng, MORE_NAMED, "more named") for _ in range(6000)), args.show)
+    report_caught(carried(rng, TUNED, "tuned", 100), args.show)
+    report_caught(carried(rng, HELD_OUT, "held out", 100), args.show)
     for folder in args.folders:
         report_source(folder, args.show)
     report_hostile()
