@@ -4,7 +4,9 @@ import random
 
 import pytest
 
+from cic.contract.errors import Failure
 from cic.git import snapshot
+from cic.tiers.coverage import MOST_PASSES
 from tests.support.reviews import PNG, Planned, block, numbered_lines, source
 from tests.support.world import write
 
@@ -275,3 +277,8 @@ def test_every_changed_line_is_shown_at_its_number_or_its_file_is_named(world, s
             assert is_short == (planned.coverage.passes_needed > max_passes)
             needed.add(planned.coverage.passes_needed)
         assert len(needed) == 1
+
+
+def test_no_more_passes_can_be_asked_for_than_are_given_text(world):
+    with pytest.raises(Failure, match="max_passes"):
+        Planned(world, max_passes=MOST_PASSES + 1)

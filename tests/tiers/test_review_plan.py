@@ -167,3 +167,16 @@ def test_everything_together_stays_within_the_cap(world):
     assert [15_000 < len(prompt.encode()) <= 20_000 for prompt in planned.prompts] == [True] * 2
     with pytest.raises(Failure, match="no room"):
         Planned(world, commit="HEAD", cap=20_000, extra_context="x" * 19_000)
+
+
+def test_a_sparse_linked_worktree(world):
+    world.commit({"in/x.py": "x\n", "out/y.py": "y\n"})
+    linked = world.top / "linked"
+    world.git("worktree", "add", "-q", str(linked))
+    world.git("sparse-checkout", "set", "--sparse-index", "in", cwd=linked)
+    write(linked, {"in/x.py": "edited\n"})
+    write(world.repo, {"elsewhere.py": "e\n"})
+    planned = Planned(world, cwd=linked)
+
+    assert (planned.files, planned.omitted) == ({"in/x.py"}, {})
+    assert Planned(world, cwd=linked, commit="HEAD").files == {"in/x.py", "out/y.py"}
