@@ -1,27 +1,22 @@
 """Jobs that no actor of this process owns: finished, another server's, or orphaned."""
 
 import contextlib
-import logging
 from typing import Any
 
 import trio
 
 from cic.actors import outcome
 from cic.actors.job import POLL_SECONDS
+from cic.actors.salvage import result_left, salvage
 from cic.actors.services import Services
 from cic.actors.view import JobView
 from cic.actors.worktree import TrimPool
-from cic.base.files import remove
 from cic.base.tasks import in_thread
 from cic.contract.common import Activity, Meta
 from cic.contract.errors import Failure
-from cic.contract.results import Delegate
 from cic.store.eviction import Stored, is_expired, to_evict
 from cic.store.folder import JobFolder, not_found
 from cic.store.records import Record
-from cic.tiers.edits import store_edits
-
-log = logging.getLogger(__name__)
 
 _DAMAGED = "job_damaged"
 
@@ -33,9 +28,11 @@ class Archive:
         self._services, self._store = services, services.store
 
     async def look(self, folder: JobFolder) -> JobView:
-        record = await self._settled(folder, folder.read_record())
+        record = folder.read_record()
         if is_expired(record, self._store.now()):
             raise not_found()
+        if _is_unsettled(record):
+            record = await self._settled(folder, record)
         return JobView.stored(record, self._store.now())
 
     async def watch(self, folder: JobFolder, seconds: float, seen: Activity | None) -> JobView:
@@ -43,30 +40,52 @@ class Archive:
         with trio.move_on_after(seconds):
             while view.is_running and seen in (None, view.record.activity):
                 await trio.sleep(POLL_SECONDS)
-                with trio.CancelScope(shield=True):  # A short wait must not starve a salvage.
-                    view = await self.look(folder)
+                view = await self.look(folder)
         return view
+
+    async def cancel(self, folder: JobFolder) -> None:
+        """Returns once the owner has let go. Needs no readable record."""
+        with contextlib.suppress(FileNotFoundError):
+            if folder.is_locked():
+                folder.mark("cancel")
+        while folder.is_locked():
+            await trio.sleep(POLL_SECONDS / 4)
+
+    async def result(self, folder: JobFolder, record: Record) -> dict[str, Any]:
+        if record.state == "failed":  # Perhaps on a store that cannot be told so.
+            return await in_thread(result_left, self._services, folder, record)
+        return await in_thread(folder.read_result)
 
     async def survey(self) -> list[Stored]:
         """Every job worth listing, once orphans are settled and the excess is evicted."""
-        stored = await in_thread(lambda: [*filter(None, map(self._read, self._store.folders()))])
-        for position, (folder, record) in enumerate(stored):
-            if record.state == "running":
-                with contextlib.suppress(Failure):
-                    stored[position] = (folder, await self._settled(folder, record))
+        stored = []
+        for folder, record in await in_thread(self._read_all):
+            try:
+                is_running = record.state == "running"
+                stored.append(
+                    (folder, await self._settled(folder, record) if is_running else record)
+                )
+            except Failure as failure:
+                stored += self._in_place_of(folder, failure)
         kept = await in_thread(self._evict, stored)
-        with contextlib.suppress(Failure):
-            await self._services.worktrees.ask(TrimPool())
+        await self._trim_pool()
         return kept
 
-    def _read(self, folder: JobFolder) -> Stored | None:
-        try:
-            return folder, folder.read_record()
-        except Failure as failure:
-            with contextlib.suppress(OSError):
-                if failure.error.code == _DAMAGED:
-                    return folder, self._stand_in(folder)
-            return None
+    def _read_all(self) -> list[Stored]:
+        stored = []
+        for folder in self._store.folders():
+            try:
+                stored.append((folder, folder.read_record()))
+            except Failure as failure:
+                stored += self._in_place_of(folder, failure)
+        return stored
+
+    def _in_place_of(self, folder: JobFolder, failure: Failure) -> list[Stored]:
+        """A damaged job is listed as such; one that has just gone is not listed."""
+        with contextlib.suppress(OSError):
+            if failure.error.code == _DAMAGED:
+                return [(folder, self._stand_in(folder))]
+        return []
 
     def _stand_in(self, folder: JobFolder) -> Record:
         changed_at = min(max(0, folder.path.stat().st_mtime), self._store.now())
@@ -87,55 +106,38 @@ class Archive:
         )
 
     def _evict(self, stored: list[Stored]) -> list[Stored]:
-        gone = set()
-        for folder in to_evict(stored, self._services.settings.job_max_count, self._store.now()):
-            with contextlib.suppress(OSError):
-                if not folder.is_from_another_release() and (lock := folder.try_lock()):
-                    with lock:
-                        self._store.delete(folder)
-                    gone.add(folder)
+        gone, now = set(), self._store.now()
+        for folder in to_evict(stored, self._services.settings.job_max_count, now):
+            if not folder.is_from_another_release() and self._store.delete_if_free(folder):
+                gone.add(folder)
         self._store.clear_litter()
-        return [job for job in stored if job[0] not in gone and not job[0].has("consumed")]
+        return [
+            (folder, record)
+            for folder, record in stored
+            if not (folder in gone or is_expired(record, now) or folder.has("consumed"))
+        ]
 
     async def _settled(self, folder: JobFolder, record: Record) -> Record:
         """The record, after finishing for an owner that died or could not store its edits."""
-        if record.state != "running" and not record.edits_stranded:
-            return record
-        with contextlib.suppress(OSError):  # On a store we cannot write, report what it says.
+        try:
             if lock := folder.try_lock():
-                with lock:
+                # Bounded by git's timeouts. A git killed halfway would leave its index locked.
+                with lock, trio.CancelScope(shield=True):
                     record = folder.read_record()
-                    if record.state == "running" or record.edits_stranded:
-                        record = await self._salvage(folder, record)
+                    if _is_unsettled(record):
+                        record = await salvage(self._services, folder, record)
+                        await self._trim_pool()
+        except OSError:  # The store cannot be written, but the caller can be told the truth.
+            if not folder.is_locked() and (record := folder.read_record()).state == "running":
+                envelope = await in_thread(result_left, self._services, folder, record)
+                is_stranded = bool(self._services.pool.reserved_by(folder.path))
+                return outcome.finished(record, envelope, self._store.now(), stranded=is_stranded)
         return record
 
-    async def _salvage(self, folder: JobFolder, record: Record) -> Record:
-        pool = self._services.pool
-        scratch = pool.reserved_by(folder.path)
-        envelope: dict[str, Any] | None = None
-        with contextlib.suppress(Failure):
-            envelope = folder.read_result()
-        failure = Failure("job_failed", "The process that ran this job died.")
-        kept, is_stranded = Delegate(tool=record.kind, summary="", meta=record.meta), False
-        if scratch and not (envelope and (envelope["ok"] or "patch" in envelope)):
-            try:
-                edits = await store_edits(folder, scratch, self._services.settings, partial=True)
-                if edits:
-                    edits.describe_in(kept)
-            except (Failure, OSError) as error:
-                log.warning("job %s: cannot store its edits yet: %s", folder.job_id, error)
-                failure.error.message += f" The edits are kept in {scratch.tree}."
-                is_stranded = True
-        salvaged = outcome.error_envelope(record, failure, kept)
-        if envelope and not is_stranded and not envelope["ok"]:
-            envelope["error"]["message"] += " They are now in patch." if kept.patch else ""
-        envelope = salvaged | envelope if envelope and not envelope["ok"] else envelope or salvaged
-        record = outcome.finished(record, envelope, self._store.now(), stranded=is_stranded)
-        folder.write_result(envelope)
-        if scratch and not is_stranded:
-            pool.let_go(scratch)
-        folder.write_record(record)
-        await in_thread(remove, folder.path / "tmp")
+    async def _trim_pool(self) -> None:
         with contextlib.suppress(Failure):
             await self._services.worktrees.ask(TrimPool())
-        return record
+
+
+def _is_unsettled(record: Record) -> bool:
+    return record.state == "running" or record.edits_stranded

@@ -92,6 +92,7 @@ class Workshop:
     nursery: trio.Nursery
     slots: trio.CapacityLimiter
     live: dict[str, Mailbox] = field(default_factory=dict)
+    is_closed: bool = False
     tidying_wanted: bool = False
     is_tidying: bool = False
 
@@ -116,8 +117,9 @@ class DispatchActor:
             case ListJobs():
                 return await self._list()
             case Close(everything):
+                self._workshop.is_closed = True
                 for job_id in list(self._workshop.live):
-                    await self._ask_job(job_id, Stop() if everything else LastOrders())
+                    await self._ask_job(job_id, LastOrders(everything))
                 return None
         raise TypeError(message)
 
@@ -133,6 +135,8 @@ class DispatchActor:
 
     async def _submit(self, message: Submit) -> JobView:
         settings, workshop = self._services.settings, self._workshop
+        if workshop.is_closed:
+            raise Failure("job_cancelled", "cic is shutting down.")
         if len(workshop.live) >= settings.max_parallel + MAX_WAITING:
             text = f"{MAX_WAITING} jobs are already waiting for a slot."
             raise Failure("too_many_jobs", text, retry_after_ms=10_000)
@@ -186,10 +190,9 @@ class DispatchActor:
         workshop = self._workshop
         try:
             await job.run(workshop.slots)
-        except Exception:  # Its lock is now free, so the archive fails it and keeps its edits.
+        except Exception:
             log.exception("the actor of job %s crashed", job_id)
         finally:
-            job.mailbox.close()
             del workshop.live[job_id]
         # However many jobs end during one survey, one more covers them.
         workshop.tidying_wanted = True
@@ -213,26 +216,25 @@ class DispatchActor:
 
     async def _cancel(self, given: str) -> JobView:
         job_id = self._full_id(given)
-        if job_id in self._workshop.live:
-            await self._ask_job(job_id, Stop())
-        elif not (folder := self._store.folder(job_id)).result_path.exists():
-            folder.mark("cancel")  # Needs no readable record.
-        return await self._look(Look(job_id, _CANCEL_WAIT_SECONDS))
+        with trio.move_on_after(_CANCEL_WAIT_SECONDS):
+            if job_id in self._workshop.live:
+                await self._ask_job(job_id, Stop())
+                return await self._look(Look(job_id, _CANCEL_WAIT_SECONDS))
+            await self._archive.cancel(self._store.folder(job_id))
+        return await self._look(Look(job_id))
 
     async def _fetch(self, record: Record) -> dict[str, Any]:
         folder = self._store.folder(record.job_id)
         envelope = await self._ask_job(record.job_id, GetResult())
-        envelope = envelope or await in_thread(folder.read_result)
+        envelope = envelope or await self._archive.result(folder, record)
         folder.try_mark("read")
         return envelope
 
     async def _consume(self, record: Record, is_delivered_whole: bool) -> None:
         folder = self._store.folder(record.job_id)
-        if holds_unapplied_edits(folder, record) or not is_delivered_whole:
+        is_spent = is_delivered_whole and not holds_unapplied_edits(folder, record)
+        if not (is_spent and await in_thread(self._store.delete_if_free, folder)):
             folder.try_mark("consumed")
-        else:
-            with contextlib.suppress(OSError):  # The result is in hand; do not lose it to this.
-                await in_thread(self._store.delete, folder)
 
     async def _list(self) -> list[JobView]:
         now, views = self._store.now(), []

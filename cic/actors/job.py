@@ -8,16 +8,17 @@ from typing import Any
 import trio
 
 from cic.actors import outcome
+from cic.actors.conclusion import as_failure, conclude
 from cic.actors.mailbox import Mailbox, Message
+from cic.actors.salvage import store_ending
 from cic.actors.services import Services
 from cic.actors.stage import JobStage
 from cic.actors.view import JobView
-from cic.base.files import FileLock, remove
+from cic.base.files import FileLock
 from cic.base.tasks import in_thread
 from cic.codex.build import find_codex
 from cic.contract.common import Activity
 from cic.contract.errors import Failure, store_failure
-from cic.contract.results import Answer
 from cic.store.records import Record
 from cic.tiers.work import Work
 
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.1  # Between processes only.
 _RETRY_STORE_SECONDS = 2
+# How long a process that is otherwise done stays, for the disk to take an unread result.
+PATIENCE_SECONDS = 900
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,9 @@ class Stop(Message[None]):
 
 @dataclass(frozen=True)
 class LastOrders(Message[None]):
-    """The front has gone. A foreground job stops; a background one runs on."""
+    """The front has gone. A foreground job stops; a background one only with `everything`."""
+
+    everything: bool
 
 
 @dataclass(frozen=True)
@@ -72,24 +77,29 @@ class JobActor:
         self._born = trio.current_time()
         self._was_stopped = False
         self._accepted, self._changed, self._ended = trio.Event(), trio.Event(), trio.Event()
-        self._front_gone = trio.Event()
+        self._retrying = trio.CancelScope()
+        self._is_delivered = self._is_abandoned = False
         self._refusal: Failure | None = None
         self._record_is_stale = False
         self._result: dict[str, Any] | None = None
         self._warning: str | None = None
 
     async def run(self, slots: trio.CapacityLimiter) -> None:
+        """If this raises, the freed lock tells the archive to fail the job and keep its edits."""
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self.mailbox.serve, self._handle)
             nursery.start_soon(self._keep_in_touch)
-            with self._lock, contextlib.ExitStack() as thread:
-                failure = await self._attempt(slots, thread)
-                thread.close()
-                # Bounded by git's timeouts: codex has been stopped by now.
-                with trio.CancelScope(shield=True):
-                    await (self._finish if self._accepted.is_set() else self._refuse)(failure)
-            self.mailbox.close()
-            await self._stage.return_tree()
+            try:
+                with self._lock:
+                    failure = await self._attempt(slots)
+                    # Bounded by git's timeouts: codex has been stopped by now.
+                    with trio.CancelScope(shield=True):
+                        await self._finish(failure)
+                    if self._warning:
+                        await self._store_when_possible()
+            finally:
+                self.mailbox.close()
+                await self._stage.return_tree()
 
     async def _handle(self, message: Message[Any]) -> object:
         match message:
@@ -104,13 +114,15 @@ class JobActor:
                     raise self._refusal
                 return self._view()
             case GetResult():
-                return self._result if self._ended.is_set() else None
+                self._is_delivered = True
+                return self._result
             case Stop():
                 self._stop()
-            case LastOrders():
-                self._front_gone.set()
-                if not self._record.background:
+            case LastOrders(everything):
+                if everything or not self._record.background or self._is_delivered:
                     self._stop()
+                    self._retrying.cancel()
+                self._is_abandoned = True
         return None
 
     def _stop(self) -> None:
@@ -152,14 +164,11 @@ class JobActor:
                     self._folder.write_record(self._record)
                     written = self._record
 
-    async def _attempt(
-        self, slots: trio.CapacityLimiter, thread: contextlib.ExitStack
-    ) -> Failure | None:
+    async def _attempt(self, slots: trio.CapacityLimiter) -> Failure | None:
         work, stage, store = self._work, self._stage, self._services.store
+        thread = work.meta.session_id
         try:
-            with self._scope:
-                if work.meta.session_id:
-                    thread.enter_context(store.sole_use_of(work.meta.session_id))
+            with self._scope, store.sole_use_of(thread) if thread else contextlib.nullcontext():
                 await work.prepare()
                 if work.needs_codex:
                     find_codex(self._services.settings.codex_bin)
@@ -168,90 +177,57 @@ class JobActor:
                 if not work.needs_codex:
                     return None
                 async with slots:
-                    seconds = work.meta.timeout_seconds
-                    self._scope.relative_deadline = seconds
+                    seconds = self._scope.relative_deadline = work.meta.timeout_seconds
                     deadline = {"deadline_at": store.now() + seconds}
                     self._record = self._record.model_copy(update=deadline)
                     stage.enter("starting")
+                    await in_thread(self._folder.reserve_space)
                     await work.perform(stage)
                 return next((run.failure for run in stage.runs if run.failure), None)
         except Exception as error:
-            return _as_failure(error)
+            return as_failure(error)
         return outcome.cancelled() if self._was_stopped else outcome.timed_out(self._record)
 
-    async def _refuse(self, failure: Failure | None) -> None:
-        """Nothing was spent and no id given out, so no job remains."""
-        await in_thread(self._services.store.delete, self._folder)
-        self._refusal = failure
-        self._accepted.set()
-        self._result = outcome.error_envelope(self._record, failure or outcome.cancelled(), None)
-        self._end(outcome.finished(self._record, self._result, self._services.store.now()))
-
     async def _finish(self, failure: Failure | None) -> None:
-        work, stage = self._work, self._stage
-        await stage.settle_accounts()
-        answered = any(run.transcript.completed for run in stage.runs)
-        if answered and (work.is_whole(stage) or not self._was_stopped):
-            failure = None  # The result itself says which pass or check is missing.
-        is_stranded = False
-        try:
-            answer = await work.conclude(stage)
-            failure = failure or work.objection()
-        except Exception as error:
-            said = "\n\n".join(work.clean(run.transcript.answer) for run in stage.runs)
-            answer = Answer(tool=work.tool, summary=said, meta=work.meta)
-            failure, is_stranded = _as_failure(error), stage.held is not None
-            if stage.held:
-                failure.error.message += f" The edits are kept in {stage.held.scratch.tree}."
-        work.meta.elapsed_ms = int(self._view().age * 1000)
-        if failure:
-            failure.error.message = work.clean(failure.error.message)
-        envelope = (
-            outcome.error_envelope(self._record, failure, answer) if failure else answer.envelope()
-        )
-        await self._store(envelope, is_stranded)
-
-    async def _store(self, envelope: dict[str, Any], is_stranded: bool) -> None:
-        """A result that the disk refuses is served from memory until the disk takes it."""
+        if failure and not self._accepted.is_set():
+            self._refusal, is_stranded = failure, False
+            envelope = outcome.error_envelope(self._record, failure, None)
+        else:
+            envelope, is_stranded = await conclude(
+                self._record, self._work, self._stage, failure, was_stopped=self._was_stopped
+            )
+        view, store = self._view(), self._services.store
+        envelope["meta"]["elapsed_ms"] = self._work.meta.elapsed_ms = int(view.age * 1000)
         self._result = envelope
-        record = outcome.finished(
-            self._record, envelope, self._services.store.now(), stranded=is_stranded
-        )
-
-        def write() -> None:
-            for name in ("tmp", "schema.json", *self._work.disposable):
-                remove(self._folder.path / name)
-            self._folder.write_result(envelope)
-            if self._stage.held and not is_stranded:
-                self._services.pool.let_go(self._stage.held.scratch)
-            self._folder.write_record(record)
-
-        while True:
-            is_last_try = self._front_gone.is_set()
-            try:
-                await in_thread(write)
-                self._warning = None
-            except OSError as error:
-                self._warning = f"The result is not on disk yet. {store_failure(error)}"
-            self._end(record)
-            if not self._warning:
-                return None
-            if is_last_try:
-                return log.error("job %s: %s", record.job_id, self._warning)
-            with trio.move_on_after(_RETRY_STORE_SECONDS):
-                await self._front_gone.wait()
-
-    def _end(self, record: Record) -> None:
+        record = outcome.finished(view.record, envelope, store.now(), stranded=is_stranded)
+        if self._refusal and not self._was_stopped:  # Nothing was spent, so no job remains.
+            with contextlib.suppress(OSError):
+                await in_thread(store.delete, self._folder)
+        else:
+            await in_thread(self._store, record)
         self._record = record
+        self._accepted.set()
         self._ended.set()
         self._note_change()
 
+    def _store(self, record: Record) -> None:
+        assert self._result
+        try:
+            self._folder.shed(*self._work.disposable)
+            store_ending(self._services, self._folder, record, self._result)
+            self._warning = None
+        except OSError as error:
+            self._warning = f"The result is not on disk yet. {store_failure(error)}"
 
-def _as_failure(error: Exception) -> Failure:
-    """The one place that decides what an exception means for a job."""
-    if isinstance(error, Failure):
-        return error
-    if isinstance(error, OSError):
-        return store_failure(error)
-    log.error("a job crashed", exc_info=error)
-    return Failure("job_failed", f"cic crashed while running the job ({type(error).__name__}).")
+    async def _store_when_possible(self) -> None:
+        """Meanwhile the result is served from memory."""
+        with self._retrying:
+            while self._warning:
+                if self._is_abandoned and self._retrying.deadline == float("inf"):
+                    self._retrying.relative_deadline = PATIENCE_SECONDS
+                await trio.sleep(_RETRY_STORE_SECONDS)
+                await in_thread(self._store, self._record)
+        if self._warning:
+            await in_thread(self._store, self._record)
+        if self._warning:
+            log.error("job %s: %s", self._record.job_id, self._warning)

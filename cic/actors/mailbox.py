@@ -16,8 +16,11 @@ class Message(Generic[R]):
     """Base of the frozen dataclasses that actors accept; R is the type of the reply."""
 
 
-class Gone(Exception):
-    """The actor has ended."""
+class Gone(Failure):
+    """The actor ended before it had answered."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__("internal_error", f"{name} has stopped; see the log.")
 
 
 Handler = Callable[[Message[Any]], Awaitable[Any]]
@@ -44,7 +47,7 @@ class Mailbox:
         try:
             await self._send.send(letter)
         except trio.ClosedResourceError:
-            raise Gone from None
+            raise Gone(self.name) from None
         try:
             await letter.answered.wait()
         except trio.Cancelled:
@@ -54,14 +57,15 @@ class Mailbox:
             if letter.reply is _NO_REPLY:
                 raise
         if letter.reply is _NO_REPLY:
-            raise letter.failure or Failure("internal_error", f"{self.name} crashed; see the log.")
+            raise letter.failure or Gone(self.name)
         return cast(R, letter.reply)
 
     async def serve(self, handle: Handler) -> None:
         """Answer until closed, each letter in its own task. An unexpected error ends this."""
         async with trio.open_nursery() as nursery:
-            async for letter in self._receive:
-                nursery.start_soon(_answer, handle, letter)
+            with self._send:  # However this ends, nobody is left waiting to be heard.
+                async for letter in self._receive:
+                    nursery.start_soon(_answer, handle, letter)
 
     def close(self) -> None:
         self._send.close()

@@ -1,7 +1,9 @@
 """What a job's ending means: one final state and one envelope. No I/O."""
 
+from pathlib import Path
 from typing import Any
 
+from cic.base.paths import shown
 from cic.contract.common import JobState
 from cic.contract.errors import ErrorResult, Failure
 from cic.contract.results import Answer, Delegate
@@ -20,6 +22,10 @@ def cancelled() -> Failure:
     return Failure("job_cancelled", "The job was cancelled.")
 
 
+def died() -> Failure:
+    return Failure("job_failed", "The process that ran this job died.")
+
+
 def timed_out(record: Record) -> Failure:
     message = f"The run was stopped at its deadline of {record.meta.timeout_seconds} s."
     return Failure("job_timeout" if record.background else "timeout", message)
@@ -30,17 +36,40 @@ def error_envelope(record: Record, failure: Failure, kept: Answer | None) -> dic
     result = ErrorResult(error=failure.error.model_copy(deep=True), meta=record.meta)
     if kept:
         result.summary, result.findings = kept.summary or None, kept.findings or None
-    if isinstance(kept, Delegate):
-        result.patch, result.not_in_patch = kept.patch, kept.not_in_patch or None
-    if result.patch:
-        result.patch = result.patch.model_copy(update={"diff_is_exact": False})
-        result.error.message += " The edits so far are kept in patch."
     if record.meta.session_id and result.error.code not in _NOT_CONTINUABLE:
         repair = result.error.repair
         repair.tool = record.kind + ("_async" if record.background else "")
         repair.arguments = {"follow_up": record.job_id}
         result.error.message += f' To continue this run, pass follow_up="{record.job_id}".'
+    return _with_edits(result, kept) if isinstance(kept, Delegate) else result.envelope()
+
+
+def _with_edits(result: ErrorResult, kept: Delegate) -> dict[str, Any]:
+    result.not_in_patch = kept.not_in_patch or None
+    if kept.patch:
+        result.patch, result.diff = kept.patch, kept.diff
+        result.error.message += " The edits so far are kept in patch."
     return result.envelope()
+
+
+def _stranded_in(tree: Path) -> str:
+    return f" The edits are kept in {shown(bytes(tree))}; ask again for them as a patch."
+
+
+def with_stranded_edits(envelope: dict[str, Any], tree: Path) -> dict[str, Any]:
+    error = envelope["error"]
+    return envelope | {"error": error | {"message": error["message"] + _stranded_in(tree)}}
+
+
+def has_stranded_edits(envelope: dict[str, Any]) -> bool:
+    """For a job that still has its scratch tree."""
+    return not (envelope["ok"] or "patch" in envelope)
+
+
+def with_rescued_edits(envelope: dict[str, Any], tree: Path, kept: Delegate) -> dict[str, Any]:
+    result = ErrorResult.model_validate(envelope | {"meta": kept.meta})
+    result.error.message = result.error.message.replace(_stranded_in(tree), "")
+    return _with_edits(result, kept)
 
 
 def finished(

@@ -18,6 +18,7 @@ from cic.contract.common import RateLimit
 from cic.contract.errors import Failure
 
 _LIVE_READ_REUSE_SECONDS = 5
+_CLOCK_SLACK_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,10 @@ class RateLimitActor:
             stored = orjson.loads(read_or_empty(self._file(account)))
             if stored["login"] == account.login:
                 known.append(Quota.model_validate(stored["quota"]))
-        return max(filter(None, known), key=lambda quota: quota.as_of, default=None)
+        # A reading from a clock that has since been set back would outrank every new one.
+        latest = self._services.store.now() + _CLOCK_SLACK_SECONDS
+        usable = (quota for quota in known if quota and quota.as_of <= latest)
+        return max(usable, key=lambda quota: quota.as_of, default=None)
 
     def _record(self, account: Account, quota: Quota) -> None:
         known = self._recall(account)
@@ -70,8 +74,10 @@ class RateLimitActor:
     async def _report(self, refresh: bool) -> RateLimit:
         account, now = current_account(), self._services.store.now
         quota, live = self._recall(account), None
-        if refresh and not (quota and quota.is_fresh(now()) and account.login):
-            live = await self._live.get(account, self._read_live)
+        is_current = quota and quota.is_fresh(now()) and account.login
+        # A key has no windows; a live read would give those of a ChatGPT login beside it.
+        if refresh and not (is_current or account.uses_key):
+            live = await self._live.get(account, lambda: self._read_live(account))
         if live:
             self._record(account, live)
             return live.report(now()).model_copy(update={"source": "live"})
@@ -83,9 +89,10 @@ class RateLimitActor:
             report.status, report.home_unverified, report.note = "unknown", True, note
         return report
 
-    async def _read_live(self) -> Quota | None:
+    async def _read_live(self, account: Account) -> Quota | None:
         try:
             build = await self._services.status.ask(GetBuild())
         except Failure:
             return None
-        return await read_live_quota(build, codex_environment(self._services.settings.pass_env))
+        quota = await read_live_quota(build, codex_environment(self._services.settings.pass_env))
+        return quota if current_account() == account else None

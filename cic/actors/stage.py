@@ -14,9 +14,9 @@ from cic.actors.services import Services
 from cic.actors.status import ClearLaunch
 from cic.actors.worktree import LeaseTree, ReturnTree
 from cic.base.files import write_atomically
-from cic.base.tasks import together
+from cic.base.tasks import first_error, together
 from cic.codex.account import Account, current_account
-from cic.codex.events import Transcript
+from cic.codex.events import Transcript, clip
 from cic.codex.pins import Sandbox, Turn
 from cic.codex.run import Launch, Run, run_turn
 from cic.contract.common import Activity, Phase
@@ -24,9 +24,11 @@ from cic.contract.errors import Failure
 from cic.git.pool import Lease
 from cic.git.scratch import Scratch
 from cic.tiers.prompts import answer_schema
+from cic.tiers.tally import count_edits
 from cic.tiers.work import Work
 
 _STEP_CHARS = 160
+_RECOUNT_SECONDS = 1.0
 
 
 class JobStage:
@@ -40,10 +42,17 @@ class JobStage:
         self._current: str | None = None
         self._account: Account | None = None
         self._latest: Transcript | None = None
+        self._stirred = trio.Event()
+        self._files_in_tree = 0
         self.runs: list[Run] = []
         self.held: Lease | None = None
         self.events_seen = 0
         self.last_event_at: float | None = None
+
+    @property
+    def answers(self) -> list[str]:
+        """Of the turns that completed."""
+        return [run.transcript.answer for run in self.runs if run.transcript.completed]
 
     def enter(self, phase: Phase, current: str | None = None) -> None:
         self._phase, self._current = phase, current
@@ -51,7 +60,7 @@ class JobStage:
 
     def activity(self) -> Activity:
         def brief(text: str) -> str:
-            line = " ".join(self._work.clean(text[:2000]).split())
+            line = " ".join(self._work.clean(clip(text)).split())
             return line if len(line) <= _STEP_CHARS else line[: _STEP_CHARS - 1] + "…"
 
         latest = self._latest
@@ -60,7 +69,7 @@ class JobStage:
             phase=self._phase,
             current=brief(current) if current else None,
             recent=[brief(step) for step in latest.steps] if latest else [],
-            files_changed=self._work.files_changed(self),
+            files_changed=max(self._work.files_changed(self), self._files_in_tree),
         )
 
     async def lease(self, root: Path) -> Scratch:
@@ -96,10 +105,31 @@ class JobStage:
             turn = Turn(prompt, schema, meta.isolation, meta.model, self._effort, resume)
             turns.append(partial(run_turn, launch, turn, self.runs[-1]))
         self.enter("working")
-        await together(*turns)
+        with first_error():
+            async with trio.open_nursery() as nursery:
+                if self.held:
+                    nursery.start_soon(self._count_edits, self.held.scratch)
+                await together(*turns)
+                nursery.cancel_scope.cancel()
+
+    async def _count_edits(self, scratch: Scratch) -> None:
+        """Codex reports what its patch tool edits, but not what its commands do."""
+        pause = _RECOUNT_SECONDS
+        with contextlib.suppress(Failure, OSError):  # A figure for display is not worth a job.
+            while True:
+                await self._stirred.wait()
+                await trio.sleep(pause)
+                self._stirred, started = trio.Event(), trio.current_time()
+                self._files_in_tree = await count_edits(self._work.site, scratch)
+                self._on_change()
+                pause = max(_RECOUNT_SECONDS, 20 * (trio.current_time() - started))
 
     def _saw_events(self, number: int, count: int) -> None:
         self._latest = self.runs[number].transcript
+        if self._latest.completed:  # No event follows that one.
+            with contextlib.suppress(OSError):
+                self._work.site.folder.write_answers(self.answers)
+        self._stirred.set()
         self._meta.session_id = self.runs[0].transcript.thread_id or self._meta.session_id
         self.events_seen += count
         self.last_event_at = self._services.store.now()
@@ -108,6 +138,7 @@ class JobStage:
     async def settle_accounts(self) -> None:
         """Put what the runs used and saw into meta, and tell the RateLimitActor."""
         meta, runs = self._meta, self.runs
+        self._files_in_tree = 0  # From here on, the patch has the count.
         for run in runs:
             meta.model = meta.model or run.model
             meta.command_exit_code = meta.command_exit_code or run.exit_code

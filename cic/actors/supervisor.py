@@ -1,5 +1,6 @@
 """The supervision tree."""
 
+import contextlib
 import logging
 import resource
 from collections import deque
@@ -9,11 +10,12 @@ from typing import Protocol, TypeVar
 import trio
 
 from cic.actors.dispatch import Close, DispatchActor, Workshop
-from cic.actors.mailbox import Mailbox, Message
+from cic.actors.mailbox import Gone, Mailbox, Message
 from cic.actors.rate_limit import RateLimitActor
 from cic.actors.services import Services
 from cic.actors.status import StatusActor
 from cic.actors.worktree import WorktreeActor
+from cic.contract.errors import Failure
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -46,7 +48,8 @@ async def supervise(services: Services, front: Callable[[], Awaitable[T]]) -> T:
                 result = await front()
             except Exception as error:  # Paid work goes on without its front.
                 crash = error
-            await services.jobs.ask(Close())
+            with contextlib.suppress(Gone):
+                await services.jobs.ask(Close())
         actors.cancel_scope.cancel()
     if crash:
         raise crash
@@ -54,14 +57,28 @@ async def supervise(services: Services, front: Callable[[], Awaitable[T]]) -> T:
 
 
 async def keep_alive(mailbox: Mailbox, start: Callable[[], Actor]) -> None:
-    """Restart an actor that raises, with fresh state. One that keeps raising ends the process."""
+    """Restart an actor that raises, with fresh state. One that keeps raising ends the process.
+
+    Only the letter that raised fails: the old actor finishes the others that it has in hand.
+    """
     crashes: deque[float] = deque(maxlen=MAX_RESTARTS)
-    while True:
+    current = start()
+
+    async def handle(message: Message[object]) -> object:
+        nonlocal current
+        actor = current
         try:
-            return await mailbox.serve(start().handle)
-        except Exception:
-            now = trio.current_time()
-            if len(crashes) == MAX_RESTARTS and now - crashes[0] < RESTART_WINDOW_SECONDS:
-                raise
-            crashes.append(now)
-            log.exception("%s crashed; restarting it", mailbox.name)
+            return await actor.handle(message)
+        except (Failure, OSError):
+            raise
+        except Exception as crash:
+            if actor is current:
+                now = trio.current_time()
+                if len(crashes) == MAX_RESTARTS and now - crashes[0] < RESTART_WINDOW_SECONDS:
+                    raise
+                crashes.append(now)
+                log.exception("%s crashed; restarting it", mailbox.name)
+                current = start()
+            raise Failure("internal_error", f"{mailbox.name} crashed; see the log.") from crash
+
+    await mailbox.serve(handle)

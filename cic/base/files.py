@@ -75,8 +75,24 @@ class FileLock:
                 return cls(descriptor)
         except (BlockingIOError, FileNotFoundError):
             pass
+        except OSError:
+            os.close(descriptor)
+            raise
         os.close(descriptor)
         return None
+
+    @staticmethod
+    def is_held(path: Path) -> bool:
+        """Needs no write access."""
+        try:
+            with path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                fcntl.flock(file, fcntl.LOCK_UN)
+        except FileNotFoundError:
+            pass
+        except BlockingIOError:
+            return True
+        return False
 
     def release(self) -> None:
         if self._descriptor is not None:

@@ -53,7 +53,12 @@ async def run(
 
 @contextlib.asynccontextmanager
 async def guarded(
-    argv: Sequence[str], *, env: Mapping[str, str], cwd: Path, stderr: int = PIPE
+    argv: Sequence[str],
+    *,
+    env: Mapping[str, str],
+    cwd: Path,
+    stderr: int = PIPE,
+    grace: float | None = None,
 ) -> AsyncIterator[trio.Process]:
     """A process whose whole group is dead once the block is left, or once we are."""
     guard = await trio.lowlevel.open_process(
@@ -67,7 +72,7 @@ async def guarded(
         started.append(child)
         yield child
     finally:
-        with trio.move_on_after(GRACE_SECONDS, shield=True):
+        with trio.move_on_after(grace or GRACE_SECONDS, shield=True):
             for child in started[1:]:
                 if child.returncode is None:
                     _signal_group(guard.pid, signal.SIGTERM)

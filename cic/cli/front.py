@@ -13,6 +13,10 @@ class Front:
         self.lifeline = lifeline  # Becomes readable when the front is dead.
         self._exit_pipe: int | None = exit_pipe
 
+    def cause_of_death(self) -> str:
+        last_words = os.read(self.lifeline, 1)
+        return signal.Signals(last_words[0]).name if last_words else "the front process has ended"
+
     def dismiss(self, status: int) -> None:
         """Let go of stdio, and have the front exit with `status`."""
         if self._exit_pipe is None:
@@ -30,6 +34,11 @@ class Front:
         self._exit_pipe = None
 
 
+def stop_signals() -> list[signal.Signals]:
+    is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([] if is_under_nohup else [signal.SIGHUP])]
+
+
 def fork_front() -> Front:
     """Returns only in the child, which has a session of its own. The parent just waits."""
     lifeline, held_by_front = os.pipe()
@@ -40,6 +49,13 @@ def fork_front() -> Front:
         os.close(awaited_by_front)
         return Front(lifeline, exit_pipe)
     os.close(exit_pipe)
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    def die(number: int, _: object) -> None:
+        os.write(held_by_front, bytes([number]))
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    for number in stop_signals():
+        signal.signal(number, die)
     status = os.read(awaited_by_front, 1)
     os._exit(status[0] if status else 1)

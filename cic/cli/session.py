@@ -1,5 +1,6 @@
 """One process's life: settings, logging and signals around the supervisor."""
 
+import contextlib
 import gc
 import logging
 import os
@@ -11,12 +12,14 @@ import trio
 
 from cic import __version__
 from cic.actors.dispatch import Close
+from cic.actors.mailbox import Gone
 from cic.actors.services import Services
 from cic.actors.supervisor import supervise
 from cic.base.tasks import first_error
-from cic.cli.front import Front
+from cic.cli.front import Front, stop_signals
 from cic.config import Configuration
 from cic.logs import start_logging
+from cic.redact import sanitize
 from cic.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -38,7 +41,8 @@ def run_session(command: Command, front: Front | None = None, advice: str = "") 
 
     def report(crash: Exception) -> int:
         log.debug("crash", exc_info=crash)
-        log.critical("cic %s crashed: %s: %s. %s", __version__, type(crash).__name__, crash, advice)
+        cause = " ".join(sanitize(f"{type(crash).__name__}: {crash}", 500).split())
+        log.critical("cic %s crashed: %s. %s", __version__, cause, advice)
         return CRASHED
 
     async def attend(scope: trio.CancelScope) -> int:
@@ -75,16 +79,16 @@ async def _watch_signals(
     task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """The host signals only the front. A signal to this process means: stop everything."""
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+    with trio.open_signal_receiver(*stop_signals()) as signals:
         task_status.started()
         async for number in signals:
             log.info("shutting down: %s", signal.Signals(number).name)
             command.cancel()
-            with trio.move_on_after(1):
+            with contextlib.suppress(Gone):
                 await services.jobs.ask(Close(everything=True))
 
 
 async def _watch_front(front: Front, command: trio.CancelScope) -> None:
     await trio.lowlevel.wait_readable(front.lifeline)
-    log.info("shutting down: the front process has ended")
+    log.info("shutting down: %s", front.cause_of_death())
     command.cancel()

@@ -1,5 +1,6 @@
 """What codex can tell about the account for free: login, quota and models."""
 
+import base64
 import contextlib
 import hashlib
 import os
@@ -26,6 +27,7 @@ from cic.contract.results import ModelInfo, Models
 from cic.redact import sanitize
 
 _LIVE_READ_SECONDS = 5
+_GRACE = 0.5  # The app server sits out TERM for as long as a request of its own hangs.
 
 
 class Account(NamedTuple):
@@ -33,6 +35,7 @@ class Account(NamedTuple):
 
     home: str
     login: str
+    uses_key: bool = False
 
 
 def _digest(text: str) -> str:
@@ -40,13 +43,21 @@ def _digest(text: str) -> str:
 
 
 def current_account() -> Account:
-    login = os.environ.get("CODEX_API_KEY")
-    with contextlib.suppress(ValueError, AttributeError, IndexError):
+    """The one that `codex exec` would bill."""
+    home, key = _digest(str(codex_home())), os.environ.get("CODEX_API_KEY")
+    with contextlib.suppress(ValueError, AttributeError):
         stored = orjson.loads(read_or_empty(codex_home() / "auth.json"))
-        login = (
-            login or (stored.get("tokens") or {}).get("account_id") or stored.get("OPENAI_API_KEY")
-        )
-    return Account(_digest(str(codex_home())), _digest(str(login)) if login else "")
+        if not key and stored.get("auth_mode") != "apikey" and (tokens := stored.get("tokens")):
+            # The members of a workspace share its account id, but each has their own quota.
+            return Account(home, _digest(f"{tokens.get('account_id')} {_user(tokens)}"))
+        key = key or stored.get("OPENAI_API_KEY")
+    return Account(home, _digest(str(key)), uses_key=True) if key else Account(home, "")
+
+
+def _user(tokens: dict[str, str]) -> object:
+    payload = tokens.get("id_token", "").partition(".")[2].partition(".")[0]
+    claims = orjson.loads(base64.urlsafe_b64decode(payload + "=="))
+    return claims.get("sub") or claims.get("email")
 
 
 async def login_state(program: str, env: Mapping[str, str]) -> tuple[bool | None, str]:
@@ -79,7 +90,7 @@ async def read_live_quota(build: Build, env: Mapping[str, str]) -> Quota | None:
     lines = LineSplitter(2**20)
     expected = (OSError, ValueError, KeyError, AttributeError, trio.BrokenResourceError)
     with trio.move_on_after(_LIVE_READ_SECONDS), contextlib.suppress(*expected):
-        async with guarded(argv, env=env, cwd=Path("/"), stderr=DEVNULL) as server:
+        async with guarded(argv, env=env, cwd=Path("/"), stderr=DEVNULL, grace=_GRACE) as server:
 
             async def send(**message: Any) -> None:
                 assert server.stdin

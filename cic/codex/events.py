@@ -1,5 +1,6 @@
 """Codex's event stream, folded into a transcript of bounded size. No I/O."""
 
+import re
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,15 @@ from cic.contract.common import Usage
 _LONGEST_LINE = 16 * 2**20
 _MOST_FILES = 10_000
 _STEP_CHARS = 2000
+_SHELL = re.compile(r"\S*sh -l?c ")
+_QUOTED = re.compile(r"""'([^']*)'?|"((?:[^"\\]|\\.)*)"?""", re.DOTALL)
+
+
+def clip(text: str) -> str:
+    """Cut at a space, so that no secret is halved out of the reach of redaction."""
+    if len(text) <= _STEP_CHARS:
+        return text
+    return "".join(f"{text[:_STEP_CHARS]}x".rsplit(None, 1)[:-1]) + " …"
 
 
 def parse_usage(counts: Any) -> Usage | None:
@@ -87,10 +97,10 @@ class Transcript:
                 self._step(str(item["text"]))
             # Codex remarks on deprecated features even when they are being switched off.
             case "error" if "[features]" not in item["message"]:
-                self.warnings.append(item["message"][:_STEP_CHARS])
+                self.warnings.append(clip(item["message"]))
 
     def _step(self, text: str) -> None:
-        self.steps.append(text[:_STEP_CHARS])
+        self.steps.append(clip(text))
 
     def _keep_answer(self, text: bytes) -> None:
         self.answer_was_cut = len(text) > self._answer_bytes
@@ -103,8 +113,11 @@ class Transcript:
 
 
 def _command(item: dict[str, Any]) -> str:
-    command = str(item["command"])[:_STEP_CHARS]
-    shell, flag, script = command.partition(" -c ")
-    if not (flag and shell.endswith("sh")):
-        return command
-    return script[1:].removesuffix(script[0]) if script[:1] in ("'", '"') else script
+    """As the model wrote it: Codex's quoting would also hide a quoted secret from redaction."""
+    command = clip(str(item["command"]))
+    shell = _SHELL.match(command)
+    return _QUOTED.sub(_unquote, command[shell.end() :]) if shell else command
+
+
+def _unquote(quoted: re.Match[str]) -> str:
+    return quoted[1] or re.sub(r"""\\([\\"$`])""", r"\1", quoted[2] or "")

@@ -40,8 +40,10 @@ def read_rollout(thread_id: str | None) -> Rollout:
                 payload, at = entry["payload"], datetime.fromisoformat(entry["timestamp"])
                 totals = (payload.get("info") or {}).get("total_token_usage")
                 rollout.usage = rollout.usage or parse_usage(totals)
-                limits = payload.get("rate_limits")
-                rollout.quota = rollout.quota or Quota.parse(limits, at.timestamp())
+                limits = payload.get("rate_limits") or {}
+                # Of several limits, such as one model's own, Codex logs only the last.
+                if limits.get("limit_id") in (None, "codex"):
+                    rollout.quota = rollout.quota or Quota.parse(limits, at.timestamp())
                 if rollout.usage and rollout.quota:
                     break
             for entry in islice(_newest_first(log, b'"type":"turn_context"'), 1):

@@ -48,8 +48,9 @@ class _Pipes:
         """Nothing is buffered."""
 
     def close(self) -> None:
-        self._input.close()
+        # Each restores the blocking mode that it found, and on a terminal they share one.
         self._output.close()
+        self._input.close()
 
 
 async def serve(services: Services, configuration: Configuration) -> None:

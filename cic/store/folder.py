@@ -7,12 +7,14 @@ from typing import Any, Literal
 
 import orjson
 
-from cic.base.files import FileLock, write_atomically
-from cic.contract.errors import Failure
+from cic.base.files import FileLock, read_or_empty, remove, write_atomically
+from cic.contract.errors import ErrorResult, Failure
 from cic.store.records import FORMAT, Record
 
 # Empty files: all that a process other than the lock's holder ever writes.
 Mark = Literal["cancel", "read", "consumed", "applied"]
+
+_RESERVE_BYTES = 256 * 2**10
 
 
 def not_found() -> Failure:
@@ -34,6 +36,28 @@ class JobFolder:
 
     def try_lock(self) -> FileLock | None:
         return FileLock.attempt(self.path / "lock")
+
+    def is_locked(self) -> bool:
+        return FileLock.is_held(self.path / "lock")
+
+    def reserve_space(self) -> None:
+        """Held until `shed`, so that a disk that fills up meanwhile still takes the result."""
+        write_atomically(self.path / "reserve", bytes(_RESERVE_BYTES))
+
+    def shed(self, *more: str) -> None:
+        """Delete what only a running job needs."""
+        for name in ("reserve", "tmp", "schema.json", *more):
+            remove(self.path / name)
+
+    def write_answers(self, texts: list[str]) -> None:
+        """Codex's finished answers, in case the owner dies before it has made them a result."""
+        write_atomically(self.path / "answers", "\0".join(texts).encode() + b"\0")
+
+    def read_answers(self) -> list[str]:
+        return read_or_empty(self.path / "answers").decode(errors="replace").split("\0")[:-1]
+
+    def forget_answers(self) -> None:
+        remove(self.path / "answers")
 
     def mark(self, mark: Mark) -> None:
         (self.path / mark).touch(0o600)
@@ -69,9 +93,12 @@ class JobFolder:
 
     def read_result(self) -> dict[str, Any]:
         stored = self._read("result.json")
-        if not {"ok", "meta"} <= stored.keys():
-            raise self._damaged("result.json", "is not a result")
-        return stored
+        with contextlib.suppress(KeyError, ValueError):
+            if stored["ok"] is not True:
+                ErrorResult.model_validate(stored)
+            if isinstance(stored["meta"], dict):
+                return stored
+        raise self._damaged("result.json", "is not a result")
 
     def is_from_another_release(self) -> bool:
         with contextlib.suppress(Failure):

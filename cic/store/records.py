@@ -1,4 +1,4 @@
-"""What is stored about a job. docs/architecture.md describes the format."""
+"""What is stored about a job. docs/jobs.md describes the format."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Literal

@@ -66,6 +66,15 @@ class Store:
         with contextlib.suppress(FileNotFoundError):
             remove(folder.path.rename(self._drafts / uuid.uuid4().hex))
 
+    def delete_if_free(self, folder: JobFolder) -> bool:
+        """False if the job is in use, or the store cannot be written."""
+        with contextlib.suppress(OSError):
+            if lock := folder.try_lock():
+                with lock:
+                    self.delete(folder)
+                return True
+        return False
+
     def folders(self) -> list[JobFolder]:
         return [
             JobFolder(path)

@@ -1,0 +1,17 @@
+"""How many files a running delegate has changed so far."""
+
+from cic.git.command import split
+from cic.git.scratch import Scratch
+from cic.tiers.edits import Baseline
+from cic.tiers.work import Site
+
+
+async def count_edits(site: Site, scratch: Scratch) -> int:
+    """An estimate for display. It only reads, so Codex can work meanwhile."""
+    baseline = Baseline.load(site.folder)
+    if not baseline:
+        return 0
+    git = scratch.view(baseline.shadow(site.folder, site.settings)).git
+    changed = await git("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+    lent = tuple(bytes.fromhex(name) + b"/" for name in baseline.dependencies)
+    return len({path for path in split(changed) if not (path + b"/").startswith(lent)})

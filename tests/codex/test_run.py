@@ -1,0 +1,35 @@
+import json
+
+from cic.selftest.model import script
+
+
+def echo(**event):
+    return f"echo '{json.dumps(event)}'"
+
+
+def test_the_terminal_event_decides_and_not_the_exit_status(world, local):
+    said = echo(type="item.completed", item={"type": "agent_message", "text": "Said."})
+    failed = echo(type="turn.failed", error={"message": "It broke after 14012 tokens."})
+    cases = {
+        "failed": (f"{said}; {failed}; exit 0", "nonzero_exit"),
+        "unfinished": (f"{said}; exit 0", "nonzero_exit"),
+        "stderr": (f"{failed} >&2; {said}; {echo(type='turn.completed')}; exit 1", None),
+        "bare": (f'{said}; printf \'{{"type": "turn.completed"}}\'; exit', None),
+    }
+    branches = "".join(f"*case-{name}*) {body};; " for name, (body, _) in cases.items())
+    server = local(codex_bin=world.fake_codex(f'case "$(cat)" in {branches}esac'))
+
+    for name, (_, code) in cases.items():
+        result = server.call("codex_consult", question=f"case-{name}")
+        assert (result.get("error", {}).get("code"), result["summary"]) == (code, "Said."), name
+
+
+def test_a_big_prompt_goes_by_stdin_and_a_follow_up_counts_its_own_tokens(local, model):
+    server, context = local(), "word " * 39_000 + "the end"
+
+    first = server.call("codex_consult", question=script({"sh": "true"}), extra_context=context)
+    second = server.call("codex_consult", question=script({}), follow_up=first["meta"]["job_id"])
+
+    assert model.was_sent(context)
+    assert second["meta"]["session_id"] == first["meta"]["session_id"]
+    assert [run["meta"]["usage"]["total_tokens"] for run in (first, second)] == [220, 110]

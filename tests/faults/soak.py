@@ -1,0 +1,154 @@
+"""Jobs on two servers, with random cancels and kills: `python -m tests.faults.soak --jobs 1000`.
+
+Both servers start, cancel and read each other's jobs. One is killed and replaced again and
+again; the other stays, so that its memory and descriptors can be watched.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import queue
+import random
+import re
+import signal
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from cic.git.pool import MAX_IDLE_TREES
+from cic.selftest.model import ScriptedModel, script
+from tests.support.faults import descriptors, memory_mib, supervisor_of
+from tests.support.world import World, until
+
+KEPT = 20
+GROWTH_MIB = 15
+_DISCONNECTED = (OSError, ValueError, queue.Empty)
+
+
+class Receipts(set):
+    """Stands in for the model's request log: the jobs whose command is known to have run."""
+
+    def append(self, request):
+        self.update(re.findall(r"wrote (job-\d+)", json.dumps(request)))
+
+
+class Soak:
+    def __init__(self, world, seed, kill_every):
+        self.world, self.seed, self.kill_every = world, seed, kill_every
+        self.edited = world.model.requests = Receipts()
+        self.servers = [self._serve(), self._serve()]
+        self.steady = supervisor_of(self.servers[0])
+        self.killed, self.tally, self.memory = set(), Counter(), []
+        self._replacing = threading.Lock()
+
+    def _serve(self):
+        return self.world.serve(job_max_count=KEPT, max_parallel=3)
+
+    def call(self, side, tool, **arguments):
+        """Returns the server that answered, and its answer."""
+        while True:
+            server = self.servers[side]
+            try:
+                return server, server.call(tool, **arguments)
+            except _DISCONNECTED:
+                assert server is not self.servers[side], "a server went down by itself"
+
+    def replace(self, kill_supervisor):
+        with self._replacing:
+            doomed, self.servers[1] = self.servers[1], self._serve()
+            if kill_supervisor:
+                self.killed.add(doomed)
+            os.kill(
+                supervisor_of(doomed) if kill_supervisor else doomed.process.pid, signal.SIGKILL
+            )
+            doomed.close()
+            self.tally["supervisors killed" if kill_supervisor else "fronts killed"] += 1
+
+    def job(self, number):
+        dice, name = random.Random(f"{self.seed}/{number}"), f"job-{number}"
+        if number % self.kill_every == self.kill_every // 2:
+            self.replace(kill_supervisor=number // self.kill_every % 2 == 0)
+        answer = {"say": {"summary": name}, "sleep": dice.choice([0, 0, 1, 2])}
+        edit = {"sh": f"echo {name} > {name}.txt && echo wrote {name}"}
+        tool, arguments = dice.choice(
+            [
+                ("codex_consult_async", {"question": script(answer)}),
+                ("codex_delegate_async", {"task": script(edit, answer)}),
+            ]
+        )
+        owner, started = self.call(dice.randrange(2), tool, **arguments)
+        assert started["ok"], started
+        job, allowed = {"job_id": started["job_id"]}, {"done"}
+        if dice.random() < 0.3:
+            time.sleep(dice.random() * 2)
+            allowed.add("cancelled")
+            assert self.call(dice.randrange(2), "codex_job_cancel", **job)[1]["ok"]
+        _, status = self.call(dice.randrange(2), "codex_job_status", wait_seconds=100, **job)
+        _, result = self.call(dice.randrange(2), "codex_job_result", **job)
+
+        state = status.get("status")
+        assert state in allowed | ({"failed"} if owner in self.killed else set()), (status, result)
+        assert result["meta"]["job_id"] == job["job_id"], result
+        assert state != "done" or (result["ok"] and result["summary"] == name), result
+        if name in self.edited:
+            assert result.get("patch", {}).get("files") == [f"{name}.txt"], result
+            assert f"+{name}\n" in Path(result["patch"]["path"]).read_text()
+        self.tally[state] += 1
+        self.memory.append(memory_mib(self.steady))
+
+    def run(self, jobs):
+        world, server, began = self.world, self.servers[0], time.monotonic()
+        idle_descriptors = descriptors(self.steady)
+        with ThreadPoolExecutor(6) as workers:
+            list(workers.map(self.job, range(jobs)))
+        self.servers[1].close()
+        until(lambda: set(world.processes()) == {self.steady, server.process.pid}, 60)
+        until(lambda: descriptors(self.steady) == idle_descriptors)
+
+        store = world.state / "cic"
+        for litter in (store / "drafts").iterdir():  # Left by a kill, and cleared after a minute.
+            with contextlib.suppress(OSError):
+                os.utime(litter, (0, 0))
+        listed = server.call("codex_job_list")
+        records = [json.loads(path.read_text()) for path in world.jobs.glob("*/record.json")]
+        assert listed["ok"]
+        assert len(records) == len(os.listdir(world.jobs))
+        assert not [r for r in records if r["state"] == "running" or r["edits_stranded"]]
+        assert sum(not record["has_edits"] for record in records) <= KEPT
+        assert len(os.listdir(world.trees)) <= MAX_IDLE_TREES
+        for litter in ("drafts/*", "threads/*", "trees/*/owner", "jobs/*/tmp", "jobs/*/reserve"):
+            assert not list(store.glob(litter))
+        server.close()
+        until(lambda: not world.processes())
+
+        memory = [self.memory[(jobs - 1) * tenths // 10] for tenths in (2, 5, 10)]
+        assert memory[-1] - memory[0] < GROWTH_MIB, memory
+        return {
+            **self.tally,
+            "seconds": round(time.monotonic() - began),
+            "MiB at 20%, 50% and 100%": memory,
+            "descriptors before and after": idle_descriptors,
+            "jobs kept": len(records),
+            "trees kept": len(os.listdir(world.trees)),
+        }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    with (
+        tempfile.TemporaryDirectory() as top,
+        ScriptedModel() as model,
+        contextlib.closing(World(Path(top), model)) as world,
+    ):
+        print(json.dumps(Soak(world, options.seed, kill_every=25).run(options.jobs), indent=2))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,182 @@
+"""The store is shared, full, read-only or over its bounds."""
+
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from cic.git import pool
+from cic.selftest.model import script
+from tests.support.faults import (
+    EDIT,
+    Disk,
+    assert_has_the_edit,
+    await_command,
+    linux_only,
+    start_stuck_delegate,
+    supervisor_of,
+)
+from tests.support.world import until
+
+pytestmark = linux_only
+
+
+@pytest.fixture
+def disk(world):
+    made = Disk(world)
+    try:
+        if not made.is_mounted:
+            pytest.skip("needs a mount namespace")
+        yield made
+    finally:
+        made.close()
+
+
+def assert_refuses_before_spending(server, model, cause):
+    sent = len(model.requests)
+    for reply in (
+        server.call("codex_consult", question="Hello?"),
+        server.call("codex_delegate_async", task="Do it."),
+    ):
+        assert reply["error"]["code"] == "store_unavailable"
+        assert cause in reply["error"]["message"]
+    assert len(model.requests) == sent
+
+
+def test_a_full_disk_refuses_new_work_and_loses_none(world, disk, model):
+    owner, other, gate = disk.serve(), disk.serve(), world.top / "gate"
+    stuck = start_stuck_delegate(world, owner)
+    wait_at_gate = {"sh": f"until [ -e {gate} ]; do sleep 0.1; done"}
+    asked = owner.call("codex_consult_async", question=script(wait_at_gate, {"say": "Paid."}))
+    await_command(world, "sleep 0.1")
+    disk.fill()
+
+    assert_refuses_before_spending(other, model, "No space left")
+    assert [job["status"] for job in other.call("codex_job_list")["jobs"]] == ["running"] * 2
+    assert other.call("codex_job_cancel", job_id=stuck)["status"] == "cancelled"
+    disk.fill()
+    gate.touch()
+    result = other.call("codex_job_result", job_id=asked["job_id"], wait_seconds=30)
+    assert result["summary"] == "Paid."
+    assert_has_the_edit(other.call("codex_job_result", job_id=stuck), partial=True)
+
+
+def test_edits_that_do_not_fit_wait_in_their_tree_until_there_is_room(world, disk):
+    server, gate = disk.serve(), world.top / "gate"
+    edit = {"sh": f"head -c 900000 /dev/urandom > big; until [ -e {gate} ]; do sleep 0.1; done"}
+    job_id = server.call("codex_delegate_async", task=script(edit, {"say": "Made."}))["job_id"]
+    await_command(world, "sleep 0.1")
+    disk.fill()
+    gate.touch()
+
+    stranded = server.call("codex_job_result", job_id=job_id, wait_seconds=30)
+    assert (stranded["error"]["code"], stranded["summary"]) == ("store_unavailable", "Made.")
+    assert str(world.trees) in stranded["error"]["message"]
+    assert server.call("codex_job_status", job_id=job_id)["cleanup_warnings"]
+    disk.free()
+
+    rescued = until(
+        lambda: (r := server.call("codex_job_result", job_id=job_id)).get("patch") and r
+    )
+    assert (rescued["patch"]["files"], rescued["patch"]["partial"]) == (["big"], False)
+    assert (rescued["summary"], rescued["patch"]["applies_cleanly"]) == ("Made.", True)
+    assert str(world.trees) not in rescued["error"]["message"]
+    assert server.call("codex_job_status", job_id=job_id)["cleanup_warnings"] == []
+
+
+def test_a_read_only_store_lists_reads_cancels_and_knows_a_dead_owner(world, disk, model):
+    owner, other = disk.serve(), disk.serve()
+    done = owner.call("codex_consult", question=script({"say": "Old."}))["meta"]["job_id"]
+    orphan = start_stuck_delegate(world, owner)
+    running = other.call("codex_consult_async", question=script({"sleep": 60}))["job_id"]
+    until(lambda: len(model.requests) == 4)
+    disk.make_read_only()
+    os.kill(supervisor_of(owner), signal.SIGKILL)
+    owner.process.wait(30)
+
+    assert_refuses_before_spending(other, model, "Read-only file system")
+    assert other.call("codex_job_cancel", job_id=running)["status"] == "cancelled"
+    listed = other.call("codex_job_list")["jobs"]
+    assert [job["status"] for job in listed] == ["cancelled", "failed", "done"]
+    assert other.call("codex_job_consume_result", job_id=done)["summary"] == "Old."
+    assert str(world.trees) in other.call("codex_job_result", job_id=orphan)["error"]["message"]
+    disk.make_writable()
+    assert_has_the_edit(other.call("codex_job_result", job_id=orphan), partial=True)
+
+
+def test_a_truncated_record_spoils_only_its_own_job_and_that_can_be_cancelled(world, local):
+    owner, other = local(), local()
+    done = owner.call("codex_review_changes")["meta"]["job_id"]
+    job_id = start_stuck_delegate(world, owner)
+
+    def is_reported():
+        (world.jobs / job_id / "record.json").write_text('{"format": 1, "jo')
+        listed = {job["job_id"]: job["error_code"] for job in other.call("codex_job_list")["jobs"]}
+        return listed == {done: None, job_id: "job_damaged"}
+
+    until(is_reported)
+    assert other.call("codex_job_cancel", job_id=job_id)["status"] == "cancelled"
+    assert_has_the_edit(other.call("codex_job_result", job_id=job_id), partial=True)
+
+
+def test_servers_that_start_and_list_at_once_lose_and_confuse_nothing(world):
+    def work(number):
+        server, started = world.serve(), {}
+        for turn in range(8):
+            # A review of no changes costs no codex run.
+            path = f"{number}-{turn}"
+            started[server.call("codex_review_changes_async", paths=["a.txt", path])["job_id"]] = (
+                path
+            )
+            listed = {job["job_id"]: job["status"] for job in server.call("codex_job_list")["jobs"]}
+            assert started.keys() <= listed.keys()
+            assert set(listed.values()) <= {"running", "done"}
+        return server, started
+
+    names = [f"{number}-{turn}" for number in range(3) for turn in range(8)]
+    world.commit(dict.fromkeys(names, ""))
+    with ThreadPoolExecutor(3) as threads:
+        servers, jobs = zip(*threads.map(work, range(3)), strict=True)
+
+    assert len(servers[0].call("codex_job_list")["jobs"]) == len(names)
+    for number, started in enumerate(jobs):
+        for job_id, path in started.items():
+            result = servers[number - 1].call("codex_job_result", job_id=job_id, wait_seconds=30)
+            assert result["meta"]["paths"] == ["a.txt", path]
+
+
+def test_a_queued_delegate_spends_nothing_and_works_on_the_files_as_they_were(world, local, model):
+    server = local(max_parallel=1)
+    first = start_stuck_delegate(world, server)
+    dropped, last = [
+        server.call("codex_delegate_async", task=f"{name} {script({'sh': 'cp a.txt copy'})}")[
+            "job_id"
+        ]
+        for name in ("task-dropped", "task-last")
+    ]
+    (world.repo / "a.txt").write_text("changed later\n")
+
+    assert server.call("codex_job_status", job_id=last)["activity"]["phase"] == "queued"
+    for job_id in (dropped, first):
+        assert server.call("codex_job_cancel", job_id=job_id)["status"] == "cancelled"
+
+    assert "+one\n" in server.call("codex_job_result", job_id=last, wait_seconds=30)["diff"]
+    assert not model.was_sent("task-dropped")
+
+
+def test_a_patch_outlives_the_cap_until_applied_and_then_nothing_is_left(world, local, monkeypatch):
+    monkeypatch.setattr(pool, "MAX_IDLE_TREES", 0)
+    server = local(job_max_count=1, allow_apply=1)
+    job_id = server.call("codex_delegate", task=script(EDIT))["meta"]["job_id"]
+    assert server.call("codex_job_consume_result", job_id=job_id)["ok"]
+    newest = [server.call("codex_review_changes")["meta"]["job_id"] for _ in range(2)][-1]
+
+    def kept():
+        server.call("codex_job_list")
+        return {*os.listdir(world.jobs), *os.listdir(world.trees)}
+
+    until(lambda: kept() == {job_id, newest})
+    assert server.call("codex_apply", job_id=job_id)["ok"]
+    until(lambda: kept() == {newest})
+    assert not list(world.state.rglob("objects"))
