@@ -15,6 +15,10 @@ def serve() -> None:
     from cic.cli.front import fork_front
 
     front = fork_front()
+    import pydantic
+
+    # The SDK defines hundreds of models and a session uses a few, so build each on first use.
+    pydantic.BaseModel.model_config["defer_build"] = True
     from cic.cli.serve import serve_mcp
 
     serve_mcp(front)
