@@ -13,6 +13,7 @@ from cic.contract.budget import Envelope
 
 _STATE_STYLES = {"running": "cyan", "done": "green", "cancelled": "yellow"}
 _BAR_CELLS = 24
+_TITLE_CELLS = 46  # Keeps a row of the job list within 100 columns.
 
 
 def show(envelope: Envelope) -> None:
@@ -107,11 +108,12 @@ def _jobs(envelope: Envelope) -> Iterator[Line]:
         ago = (datetime.now(UTC) - datetime.fromisoformat(job["started_at"])).total_seconds()
         kind = job["kind"].removeprefix("codex_").removesuffix("_changes")
         cause = f"[{job['error_code']}] " if state in ("error", "failed") else ""
+        what = cause + job["title"]
         yield line(
             f"{job['job_id'][:8]:<10}{kind:<10}",
             (f"{state:<11}", style),
             f"{duration(ago) + ' ago':<13}{duration(job['elapsed_ms'] / 1000):<9}",
-            cause + job["title"],
+            what if len(what) <= _TITLE_CELLS else what[: _TITLE_CELLS - 1] + "…",
         )
 
 

@@ -58,6 +58,8 @@ def answer_lines(envelope: Envelope) -> Iterator[Line]:
         yield line(
             (text, "bold" if text.startswith(_FILE_HEADERS) else _DIFF_STYLES.get(text[:1], ""))
         )
+    if envelope.get("diff"):
+        yield line()
     yield from _what_was_sent(envelope)
     yield from _patch(envelope)
     meta = envelope["meta"]

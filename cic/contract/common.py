@@ -19,6 +19,7 @@ Tier = Literal["consult", "propose", "apply"]
 SandboxMode = Literal["read-only", "workspace-write"]
 JobState = Literal["running", "done", "failed", "cancelled", "timeout"]
 Phase = Literal["preparing", "queued", "starting", "working", "verifying", "saving", "finished"]
+Location = Literal["in_diff", "in_file", "not_found"]
 WindowName = Literal["primary", "secondary"]
 
 
@@ -107,6 +108,11 @@ class Finding(Model):
     evidence: str = ""
     risk: str = ""
     recommendation: str = ""
+
+
+class ReviewFinding(Finding):
+    location: Location
+    excerpt: str | None = None
 
 
 class Omission(Model):

@@ -1,8 +1,9 @@
 """Error codes, what to do about each, and the envelope that carries them."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from cic.contract.common import Finding, Meta, Model, Patch, Uncarried
+from cic.contract.common import Finding, Meta, Model, Patch, ReviewFinding, Uncarried
 from cic.redact import sanitize
 
 
@@ -139,11 +140,11 @@ class ErrorResult(Model):
     diff: str | None = None
     not_in_patch: list[Uncarried] | None = None
     summary: str | None = None
-    findings: list[Finding] | None = None
+    findings: Sequence[ReviewFinding | Finding] | None = None
     meta: Meta
 
     def envelope(self) -> dict[str, Any]:
-        envelope = self.model_dump(exclude_none=True, serialize_as_any=True)
+        envelope = self.model_dump(exclude_none=True)
         envelope["error"].setdefault("retry_after_ms", None)
         return envelope
 

@@ -9,6 +9,7 @@ from cic.contract.errors import Failure, Problem
 from cic.redact import sanitize
 
 MAX_WAIT_SECONDS = 1800
+MOST_PASSES = 16
 
 
 def _not_blank(text: str) -> str:
@@ -109,7 +110,9 @@ class ReviewTarget(FromSnapshot, WithContext):
     base: Name | None = Field(None, description="Review base...HEAD, or base...commit")
     commit: Name | None = None
     paths: list[Argument] | None = Field(None, description="Repo-relative; :!path excludes")
-    max_passes: int = Field(1, ge=1, le=16, description="Paid runs to split a large diff over")
+    max_passes: int = Field(
+        1, ge=1, le=MOST_PASSES, description="Paid runs to split a large diff over"
+    )
 
 
 class ReviewRequest(RunRequest, ReviewTarget):

@@ -1,5 +1,6 @@
 """What the tools return when they succeed."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from cic.contract.common import (
@@ -15,6 +16,7 @@ from cic.contract.common import (
     Omission,
     Patch,
     RateLimit,
+    ReviewFinding,
     SandboxMode,
     Scope,
     Tier,
@@ -23,14 +25,12 @@ from cic.contract.common import (
     Workspace,
 )
 
-Location = Literal["in_diff", "in_file", "not_found"]
-
 
 class Success(Model):
     ok: Literal[True] = True
 
     def envelope(self) -> dict[str, Any]:
-        return self.model_dump(serialize_as_any=True)
+        return self.model_dump()
 
 
 class Stamped(Success):
@@ -48,18 +48,13 @@ class Answer(Success):
 
     tool: str
     summary: str
-    findings: list[Finding] = []
+    findings: Sequence[Finding] = []
     questions: list[str] = []
     assumptions: list[str] = []
     next_steps: list[str] = []
     notes: list[str] = []
     raw_response: RawResponse = RawResponse.model_construct()
     meta: Meta
-
-
-class ReviewFinding(Finding):
-    location: Location
-    excerpt: str | None = None
 
 
 class Coverage(Model):
@@ -69,6 +64,7 @@ class Coverage(Model):
 
 
 class Review(Answer):
+    findings: Sequence[ReviewFinding] = []
     verdict: Verdict = "unknown"
     confidence: Confidence = "medium"
     coverage: Coverage

@@ -23,9 +23,11 @@ class Consult(Work[ConsultRequest]):
         self.site.refuse_oversized(question=request.question, extra_context=request.extra_context)
 
     async def perform(self, stage: Stage) -> None:
-        sandbox = self.site.read_only_sandbox()
+        request, sandbox = self.request, self.site.read_only_sandbox()
         launch = await stage.clear(sandbox, sandbox.root)
-        prompt = consult_prompt(self.request.question, self.request.extra_context)
+        prompt = consult_prompt(
+            request.question, request.extra_context, after_edits=bool(self.site.follows)
+        )
         await stage.run(launch, [prompt])
 
     async def conclude(self, stage: Stage) -> Answer:

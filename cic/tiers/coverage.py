@@ -9,6 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 from cic.base.paths import shown
 from cic.contract.common import Omission
+from cic.contract.requests import MOST_PASSES
 from cic.contract.results import Coverage
 from cic.git.diff import Diff, FileDiff, Hunk, read_hunk
 from cic.redact import redact_diff
@@ -16,7 +17,6 @@ from cic.tiers.review_triage import Triage
 
 # The only omissions that a `pass` survives.
 HARMLESS = ("generated", "binary")
-MOST_PASSES = 16
 
 _TEST_MARK = re.compile(rb"^test_|(?:[._](?:test|spec)|(?<=[a-z])Tests?)(?=\.)")
 

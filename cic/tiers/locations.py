@@ -8,8 +8,7 @@ from pathlib import Path
 
 from cic.base.paths import shown
 from cic.base.tasks import in_thread
-from cic.contract.common import Finding
-from cic.contract.results import Location, ReviewFinding
+from cic.contract.common import Finding, Location, ReviewFinding
 from cic.git.blobs import scan_blobs
 from cic.git.diff import FileDiff
 from cic.git.index import GITLINK, Entry, tree_files

@@ -8,13 +8,13 @@ from cic.base.paths import shown
 from cic.base.tasks import in_thread
 from cic.contract.common import Meta
 from cic.contract.errors import Failure
-from cic.contract.requests import ReviewTarget
+from cic.contract.requests import MOST_PASSES, ReviewTarget
 from cic.git import revisions
 from cic.git.diff import Diff, write_diff
 from cic.git.repository import Repository, discover
 from cic.git.shadow import Shadow
 from cic.redact import sanitize
-from cic.tiers.coverage import HARMLESS, MOST_PASSES, Division, divide, hunk_limit
+from cic.tiers.coverage import HARMLESS, Division, divide, hunk_limit
 from cic.tiers.prompts import review_prompt
 from cic.tiers.review_target import Target, resolve_target
 from cic.tiers.review_triage import triage

@@ -4,7 +4,6 @@ from typing import get_args
 
 from pydantic import BaseModel
 
-from cic.contract import results
 from cic.contract.errors import ErrorResult
 from cic.server.tools import TOOLS
 
@@ -27,7 +26,6 @@ def models():
     found = [
         *dict.fromkeys(tool.result for tool in TOOLS.values()),
         ErrorResult,
-        results.ReviewFinding,
     ]
     for model in found:
         for field in model.model_fields.values():

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from cic.contract.errors import Failure
+from cic.contract.requests import MOST_PASSES
 from cic.git import snapshot
-from cic.tiers.coverage import MOST_PASSES
 from tests.support.reviews import PNG, Planned, block, numbered_lines, source
 from tests.support.world import write
 
