@@ -13,9 +13,23 @@ import trio
 GRACE_SECONDS = 5
 _DRAIN_SECONDS = 0.25
 
-# Leads the child's process group and blocks on a pipe that only we hold. If we die, even by
-# SIGKILL, the read ends and the whole group goes too.
-_GUARD = ["/bin/sh", "-c", "trap '' HUP INT TERM; read line; kill -9 0"]
+# Leads the child's process group and blocks on a pipe that only we hold. A line means TERM; the
+# pipe's end, even by our SIGKILL, means KILL. Descendants that left the group, as Codex's MCP
+# servers do, are noted first: once their parent is dead nothing shows whose they were.
+_GUARD = """
+trap '' HUP INT TERM
+read order
+strays=$(ps -A -o pid= -o ppid= -o pgid= | awk -v own=$$ '
+    { parent[$1] = $2; group[$1] = $3 }
+    END {
+        for (pid in parent) {
+            for (at = pid; (at in parent) && group[at] != own && at + 0 > 1; ) at = parent[at]
+            if (at != pid && (at in group) && group[at] == own) print pid, -pid
+        }
+    }')
+if [ -n "$order" ]; then kill -TERM 0; read order; fi
+kill -KILL $strays 0
+"""
 
 
 def _signal_group(group: int, number: signal.Signals) -> None:
@@ -60,9 +74,15 @@ async def guarded(
     stderr: int = PIPE,
     grace: float | None = None,
 ) -> AsyncIterator[trio.Process]:
-    """A process whose whole group is dead once the block is left, or once we are."""
+    """A process that is dead, with its descendants, once the block is left or once we are."""
     guard = await trio.lowlevel.open_process(
-        _GUARD, env={}, cwd="/", stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, process_group=0
+        ["/bin/sh", "-c", _GUARD],
+        env={"PATH": os.defpath},
+        cwd="/",
+        stdin=PIPE,
+        stdout=DEVNULL,
+        stderr=DEVNULL,
+        process_group=0,
     )
     started = [guard]
     try:
@@ -72,17 +92,25 @@ async def guarded(
         started.append(child)
         yield child
     finally:
-        with trio.move_on_after(grace or GRACE_SECONDS, shield=True):
-            for child in started[1:]:
-                if child.returncode is None:
-                    _signal_group(guard.pid, signal.SIGTERM)
-                    await child.wait()
+        for child in started[1:]:
+            if child.returncode is None:
+                await _stop(guard, child, grace or GRACE_SECONDS)
         _signal_group(guard.pid, signal.SIGKILL)
         with trio.move_on_after(GRACE_SECONDS, shield=True):
             for process in started:
                 for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
                     await pipe.aclose()
                 await process.wait()
+
+
+async def _stop(guard: trio.Process, child: trio.Process, grace: float) -> None:
+    assert guard.stdin
+    with trio.move_on_after(grace + GRACE_SECONDS, shield=True):
+        with trio.move_on_after(grace), contextlib.suppress(trio.BrokenResourceError):
+            await guard.stdin.send_all(b"stop\n")
+            await child.wait()
+        await guard.stdin.aclose()
+        await guard.wait()
 
 
 async def converse(

@@ -1,5 +1,6 @@
 """Running codex: one paid turn, or one command in the same sandbox."""
 
+import re
 import shutil
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -25,6 +26,9 @@ from cic.contract.errors import Failure
 
 _LINGER_SECONDS = 2  # For codex to write its history and exit, once its turn has ended.
 _STDERR_BYTES = 2**20
+# A file to be hidden vanished while the sandbox was being set up. With no thread, nothing is spent.
+_LOST_A_RACE = re.compile("bwrap: Can't (create file|find source|bind mount|mkdir|get type)")
+_MOST_STARTS = 4
 _INSTRUCTIONS_BYTES = 32 * 2**10  # Codex's own default limit.
 
 
@@ -72,19 +76,12 @@ async def run_turn(launch: Launch, turn: Turn, run: Run) -> None:
         turn = replace(turn, prompt=turn.prompt + _project_instructions(launch.sandbox))
     argv = pins.exec_argv(launch.build, launch.sandbox, turn, launch.mcp_servers_off)
     before = await in_thread(read_rollout, turn.resume) if turn.resume else Rollout()
-    transcript, stderr, linger = run.transcript, Tail(_STDERR_BYTES), trio.CancelScope()
-
-    def on_stdout(chunk: bytes) -> None:
-        transcript.feed(chunk)
-        if transcript.has_ended:
-            linger.deadline = min(linger.deadline, trio.current_time() + _LINGER_SECONDS)
-
+    transcript = run.transcript
     try:
-        async with _started(argv, launch.env, launch.sandbox, PIPE) as codex:
-            with linger:
-                await converse(codex, turn.prompt.encode(errors="replace"), on_stdout, stderr.feed)
-            transcript.feed(b"\n")
-            run.exit_code = codex.returncode
+        for _ in range(_MOST_STARTS):
+            stderr = await _exec(launch, argv, turn.prompt, run)
+            if transcript.thread_id or not _LOST_A_RACE.search(stderr):
+                break
     finally:
         with trio.CancelScope(shield=True):
             _account(run, before, await in_thread(read_rollout, transcript.thread_id))
@@ -97,9 +94,24 @@ async def run_turn(launch: Launch, turn: Turn, run: Run) -> None:
             now=time.time(),
         )
     elif not transcript.completed:
-        run.failure = startup_failure(
-            run.exit_code, f"{stderr.text}\n{transcript.last_error or ''}"
-        )
+        run.failure = startup_failure(run.exit_code, f"{stderr}\n{transcript.last_error or ''}")
+
+
+async def _exec(launch: Launch, argv: Sequence[str], prompt: str, run: Run) -> str:
+    """Returns the end of codex's stderr."""
+    transcript, stderr, linger = run.transcript, Tail(_STDERR_BYTES), trio.CancelScope()
+
+    def on_stdout(chunk: bytes) -> None:
+        transcript.feed(chunk)
+        if transcript.has_ended:
+            linger.deadline = min(linger.deadline, trio.current_time() + _LINGER_SECONDS)
+
+    async with _started(argv, launch.env, launch.sandbox, PIPE) as codex:
+        with linger:
+            await converse(codex, prompt.encode(errors="replace"), on_stdout, stderr.feed)
+        transcript.feed(b"\n")
+        run.exit_code = codex.returncode
+    return stderr.text
 
 
 def _account(run: Run, before: Rollout, after: Rollout) -> None:

@@ -33,3 +33,14 @@ def test_a_big_prompt_goes_by_stdin_and_a_follow_up_counts_its_own_tokens(local,
     assert model.was_sent(context)
     assert second["meta"]["session_id"] == first["meta"]["session_id"]
     assert [run["meta"]["usage"]["total_tokens"] for run in (first, second)] == [220, 110]
+
+
+def test_a_start_that_loses_a_race_for_a_hidden_file_is_repeated(world, local, model):
+    tried = world.top / "tried"
+    lose = f"""touch {tried}; echo "bwrap: Can't create file at x.sqlite-wal" >&2; exit 1"""
+    server = local(codex_bin=world.fake_codex(f"[ -e {tried} ] || {{ {lose}; }}"))
+
+    result = server.call("codex_consult", question="Hello?")
+
+    assert (result["ok"], result["meta"]["command_exit_code"]) == (True, 0)
+    assert (tried.exists(), len(model.requests)) == (True, 1)

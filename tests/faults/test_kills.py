@@ -34,7 +34,8 @@ ANSWER = f"""echo '{SAID}'; echo '{{"type": "turn.completed"}}'"""
 
 
 def test_a_killed_supervisor_takes_codex_with_it_and_loses_no_work(world, local):
-    server = world.serve(codex_bin=world.fake_codex(LAUNCHER), max_parallel=2)
+    codex = world.fake_codex(f"setsid sleep 986 &\n{LAUNCHER}")
+    server = world.serve(codex_bin=codex, max_parallel=2)
     working = start_stuck_delegate(world, server)
     task = script(EDIT, {"say": {"summary": "I added new.txt."}})
     verify = "echo litter > litter.txt; sleep 987"
@@ -95,8 +96,12 @@ def test_cancelling_during_verify_keeps_the_answer_and_the_whole_patch(world, lo
 
 @pytest.mark.parametrize(
     "body",
-    ["trap '' TERM; sleep 987; exit", "(trap '' TERM; sleep 987) & wait; exit"],
-    ids=["codex", "its child"],
+    [
+        "trap '' TERM; sleep 987; exit",
+        "(trap '' TERM; sleep 987) & wait; exit",
+        "setsid sh -c 'sleep 987; exit' & wait; exit",
+    ],
+    ids=["codex", "its child", "a child in a session of its own"],
 )
 def test_what_ignores_term_is_killed(world, local, monkeypatch, body):
     monkeypatch.setattr(processes, "GRACE_SECONDS", 0.5)
