@@ -15,6 +15,7 @@ from cic.base.paths import shown, under
 from cic.base.tasks import in_thread, together
 from cic.contract.common import Uncarried
 from cic.git import index
+from cic.git.files import is_file
 from cic.git.index import Change
 from cic.git.scratch import Scratch
 from cic.git.shadow import Shadow
@@ -84,13 +85,15 @@ def _make_readable(scratch: Scratch, work: Path, dependencies: Sequence[bytes]) 
     shutil.copy2(scratch.index, work / "index")
     open_up(scratch.tree)
     top = os.fsencode(scratch.tree)
+    started = scratch.ready.stat().st_ctime_ns
     aside = {}
     folders = [top]
     for folder in folders:
         with os.scandir(folder) as found:
             entries = list(found)
         name = folder[len(top) + 1 :]
-        if not entries and name not in _MOUNT_POINTS:
+        is_ours = os.path.basename(name) in _MOUNT_POINTS or os.stat(folder).st_ctime_ns <= started
+        if not (entries or is_ours):
             aside[name + b"/"] = "empty_folder"
         for entry in entries:
             path = entry.path[len(top) + 1 :]
@@ -177,9 +180,8 @@ def _save_aside(tree: Path, aside: dict[bytes, str], beside: Path) -> list[Uncar
         source, target, reason = under(tree, path), under(beside, path), aside[path]
         if reason == "ignored":
             room, slots = room - size(path), slots - 1
-        is_file = source.is_symlink() or source.is_file()
         saved_at = None
-        if is_file and (reason != "ignored" or min(room, slots) >= 0):
+        if is_file(source) and (reason != "ignored" or min(room, slots) >= 0):
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, target, follow_symlinks=False)
             saved_at = shown(os.fsencode(target))

@@ -8,11 +8,12 @@ tree, or the tests would pass on the unedited code.
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cic.base.files import read_or_empty
-from cic.base.paths import relocate, under
+from cic.base.paths import under
+from cic.git.files import can_be_folder
 from cic.git.snapshot import Snapshot
 
 _USUAL = ("node_modules", ".venv", "venv", "vendor")
@@ -47,13 +48,20 @@ def lend(root: Path, tree: Path, dependencies: Sequence[bytes]) -> None:
     for path in dependencies:
         source, target = under(root, path).resolve(), under(tree, path)
         # A follow-up's earlier edits may have put anything there, a link included.
-        if os.path.lexists(target) or target.parent != target.parent.resolve():
+        if os.path.lexists(target) or not can_be_folder(target.parent):
             continue
         target.parent.mkdir(parents=True, exist_ok=True)
         if source.is_dir():
             _Loan(root, tree, source, target).rebuild("")
         else:
             target.symlink_to(source)
+
+
+def _repoint(text: str, moves: Mapping[Path, Path]) -> str:
+    """Rewrite paths that start with one of these folders: of /app/app, only the first part."""
+    names = {str(old): str(new) for old, new in moves.items()}
+    pattern = rf"(?<![\w.-])(?:{'|'.join(map(re.escape, names))})(?![\w-]|\.\w)"
+    return re.sub(pattern, lambda found: names[found[0]], text)
 
 
 class _Loan:
@@ -96,7 +104,8 @@ class _Loan:
             return False
         text = os.fsdecode(content)
         if name != "pyvenv.cfg":  # Its `home` is the interpreter, which is not lent.
-            text = _with_safe_shebang(relocate(text, self._root, self._tree), self._tree)
+            moves = {self._source: self._target, self._root: self._tree}
+            text = _with_safe_shebang(_repoint(text, moves), self._tree)
         target = self._target / name
         target.write_bytes(os.fsencode(text))
         target.chmod(entry.stat().st_mode)
@@ -115,7 +124,7 @@ def scratch_variables(env: dict[str, str], root: Path, tree: Path, temp: Path) -
     """The variables that make tools use the scratch tree, offline."""
 
     def moved(value: str) -> str:
-        twins = ((part, relocate(part, root, tree)) for part in value.split(os.pathsep))
+        twins = ((part, _repoint(part, {root: tree})) for part in value.split(os.pathsep))
         return os.pathsep.join(twin if os.path.exists(twin) else part for part, twin in twins)
 
     variables: dict[str, str] = {
@@ -134,4 +143,6 @@ def scratch_variables(env: dict[str, str], root: Path, tree: Path, temp: Path) -
     if sources:
         variables["PYTHONPATH"] = moved(os.pathsep.join(dict.fromkeys(sources)))
     caches = ("UV_CACHE_DIR", "npm_config_cache", "GOCACHE")
-    return variables | {"UV_NO_SYNC": "1"} | {name: str(temp / name.lower()) for name in caches}
+    # Bytecode would land in the patch where it is not ignored, and can mask a quick second edit.
+    variables |= {"UV_NO_SYNC": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+    return variables | {name: str(temp / name.lower()) for name in caches}

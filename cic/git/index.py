@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from cic.base.tasks import in_thread
 from cic.git.command import Git, git_failure, join, split
 
 GITLINK = b"160000"
@@ -18,6 +19,10 @@ class Entry(NamedTuple):
 
     def removed(self) -> "Entry":
         return Entry(self.path, b"0", b"0" * len(self.oid))
+
+    def or_none(self) -> "Entry | None":
+        """None for the absent side of a creation or a deletion."""
+        return self if int(self.mode) else None
 
 
 class Change(NamedTuple):
@@ -52,6 +57,18 @@ def parse_stages(output: bytes) -> dict[bytes, dict[int, Entry]]:
         mode, oid, stage = fields.split(b" ")
         stages.setdefault(path, {})[int(stage)] = Entry(path, mode, oid)
     return stages
+
+
+async def tree_changes(git: Git, old: str, new: str, *options: str) -> list[Change]:
+    return parse_changes(await git("diff-tree", "-r", "--raw", "-z", *options, old, new))
+
+
+async def tree_files(git: Git, tree: str) -> dict[bytes, Entry]:
+    def parse(listing: bytes) -> dict[bytes, Entry]:
+        lines = (line.split(b"\t", 1) for line in split(listing))
+        return {path: Entry(path, *fields.split(b" ")[::2]) for fields, path in lines}
+
+    return await in_thread(parse, await git("ls-tree", "-r", "-z", tree))
 
 
 async def changed_on_disk(git: Git, pathspecs: Sequence[str] = ()) -> list[Change]:

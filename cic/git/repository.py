@@ -31,6 +31,13 @@ class Repository:
         return hashlib.new(self.object_format, b"tree 0\0").hexdigest()
 
     @property
+    def index(self) -> Path:
+        """In a hook of `git commit -a`, the index being committed has another name."""
+        named = Path(os.environ.get("GIT_INDEX_FILE", "")).absolute()
+        is_ours = named.parent.resolve() == self.git_dir.resolve() and named.is_file()
+        return named if is_ours else self.git_dir / "index"
+
+    @property
     def filters(self) -> list[str]:
         """The clean/smudge drivers that the user's git would run."""
         keys = (key for key, command in self.config.items() if command)

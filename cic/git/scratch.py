@@ -58,7 +58,10 @@ class Scratch:
     def view(self, shadow: Shadow, index: Path | None = None) -> Shadow:
         viewed = shadow.over(self.tree, index or self.index)
         # A chmod by Codex counts even where the user's own disk has no modes.
-        git = viewed.git.with_env(GIT_CONFIG_PARAMETERS="'core.filemode=true'")
+        # So does a change of case, wherever this disk can tell.
+        folds_case = (self.path / "LOCK").exists()
+        settings = f"'core.filemode=true' 'core.ignorecase={folds_case}'"
+        git = viewed.git.with_env(GIT_CONFIG_PARAMETERS=settings)
         return Shadow(viewed.path, viewed.objects, git, viewed.filters)
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from cic.base.files import read_or_empty
+from cic.base.tasks import in_thread
 from cic.git.command import Git, join, split
 from cic.git.repository import Repository
 
@@ -86,12 +87,13 @@ class Shadow:
             git = shadow.git.with_env(GIT_OBJECT_DIRECTORY=objects)
             shadow = replace(shadow, objects=objects, git=git)
         shadow.borrow(repository.common_dir / "objects")
-        for index in (repository.git_dir / "index", *repository.git_dir.glob("sharedindex.*")):
+        shared = {index.name: index for index in repository.git_dir.glob("sharedindex.*")}
+        for name, index in ({"index": repository.index} | shared).items():
             with contextlib.suppress(FileNotFoundError):
                 # Git trusts an entry's stat data only if it is older than the index file.
                 stat = index.stat()
-                shutil.copyfile(index, path / index.name)
-                os.utime(path / index.name, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+                shutil.copyfile(index, path / name)
+                os.utime(path / name, ns=(stat.st_atime_ns, stat.st_mtime_ns))
         with (path / "config").open("ab") as config:
             config.write(config_text({"core": {"splitindex": "false"}}))
         return shadow
@@ -123,7 +125,20 @@ class Shadow:
     async def pack(self, wanted: Sequence[str], borrowed: Sequence[str]) -> None:
         """Keep our own copy of what `borrowed` does not reach: the user's gc could drop it."""
         revisions = "".join([*(f"{oid}\n" for oid in wanted), *(f"^{oid}\n" for oid in borrowed)])
-        target = os.fsencode(self.objects / "pack/pack")
-        await self.git(
-            "pack-objects", "-q", "--revs", "--window=0", target, stdin=revisions.encode()
+        await self._write_pack(revisions, "--revs")
+
+    async def keep(self, tree: str, base: str) -> None:
+        """As `pack`, for what `tree` adds to `base`, without a second copy of what git wrote here.
+
+        Git writes no object that the user's store has, even one that is only waiting for a gc.
+        """
+        listing = await self.git.line(
+            "rev-list", "--objects", "--no-object-names", tree, f"^{base}"
         )
+        oids = (oid for oid in listing.split() if not (self.objects / oid[:2] / oid[2:]).exists())
+        if borrowed := await in_thread("\n".join, oids):
+            await self._write_pack(f"{borrowed}\n")
+
+    async def _write_pack(self, lines: str, *options: str) -> None:
+        target = os.fsencode(self.objects / "pack/pack")
+        await self.git("pack-objects", "-q", "--window=0", *options, target, stdin=lines.encode())

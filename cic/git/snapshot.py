@@ -19,7 +19,7 @@ from cic.secret_files import is_secret_file
 
 MAX_UNTRACKED_BYTES = 64 * 2**20
 
-_DEPENDENCIES = re.compile(rb"(?:.*?/)??(?:node_modules|\.venv)/", re.DOTALL)
+_DEPENDENCIES = re.compile(rb"(?:.*?/)??(?:node_modules|\.venv)(?:/|\Z)", re.DOTALL)
 _STAT_DATA = re.compile(rb"([^\0]*)\0  ctime: (\d+):(\d+)\n(?:  .*\n){4}")
 
 
@@ -43,12 +43,15 @@ class Snapshot:
     ignored: list[bytes] = field(default_factory=list)
     # Submodules and sparse paths, where an `as_seen` tree differs from HEAD with no edit made.
     reshaped: list[bytes] = field(default_factory=list)
+    # Clean/smudge drivers that only a submodule's own config may define.
+    submodule_filters: list[str] = field(default_factory=list)
 
     def absorb(self, prefix: bytes, inner: "Snapshot") -> None:
         self.untracked += [prefix + path for path in inner.untracked]
         self.ignored += [prefix + path for path in inner.ignored]
         self.left_out |= {prefix + path: reason for path, reason in inner.left_out.items()}
         self.committed += inner.committed
+        self.submodule_filters += inner.submodule_filters
 
 
 async def take_snapshot(repository: Repository, shadow: Shadow, selection: Selection) -> Snapshot:
@@ -89,6 +92,10 @@ async def take_snapshot(repository: Repository, shadow: Shadow, selection: Selec
     unreadable = await index.add(git, [path for path in edited + new if path not in filtered])
     snapshot.left_out |= dict.fromkeys(unreadable, "unreadable")
     snapshot.untracked += [path for path in new if path not in snapshot.left_out]
+    if selection.as_seen and shadow.filters:
+        # Edited or not, these hold what git stores (a pointer, ciphertext), not what the user sees.
+        stored = await shadow.filtered(split(await git("ls-files", "-z")))
+        snapshot.left_out |= dict.fromkeys(sorted(stored), "filtered")
 
     # Adding a file settles its conflict; these are the ways for one not to have been added.
     if selection.pathspecs or unreadable or filtered or submodules:
@@ -99,6 +106,16 @@ async def take_snapshot(repository: Repository, shadow: Shadow, selection: Selec
     snapshot.reshaped += [path for path, why in snapshot.left_out.items() if why == "sparse"]
     snapshot.tree = await index.write_tree(git)
     return snapshot
+
+
+async def adopt(shadow: Shadow, snapshot: Snapshot, paths: list[bytes]) -> None:
+    """Take untracked files that were left out into the snapshot after all."""
+    paths = sorted({*paths} - await shadow.filtered(paths))
+    if paths:
+        for path in sorted({*paths} - {*await index.add(shadow.git, paths)}):
+            del snapshot.left_out[path]
+            snapshot.untracked.append(path)
+        snapshot.tree = await index.write_tree(shadow.git)
 
 
 async def snapshot_index(shadow: Shadow, pathspecs: Sequence[str]) -> Snapshot:
@@ -145,9 +162,14 @@ def _sort_overlooked(
 def _admit(root: Path, new: list[bytes], wanted: bool, left_out: dict[bytes, str]) -> list[bytes]:
     """The untracked files that belong in a snapshot. The rest go into `left_out`."""
     admitted = []
+    markers = (path for path in new if path.endswith(b"/pyvenv.cfg"))
+    folders = (os.path.dirname(path) + b"/" for path in markers)
+    environments = tuple(f for f in folders if os.path.lexists(under(root, f + b"bin/python")))
     for path in new:
         if dependencies := _DEPENDENCIES.match(path):
             left_out[dependencies[0]] = "dependencies"
+        elif path.startswith(environments):
+            left_out[next(filter(path.startswith, environments))] = "dependencies"
         elif path.endswith(b"/"):
             left_out[path] = "nested_repository"
         elif is_secret_file(os.fsdecode(path)):
@@ -213,6 +235,7 @@ async def _add_submodule(
             await index.set_entries(shadow.git, [entry.removed()])
             await shadow.git("read-tree", b"--prefix=" + prefix, inner.tree)
             snapshot.absorb(prefix, inner)
+            snapshot.submodule_filters += repository.filters
         else:
             checked_out = repository.head.encode() if repository.head else entry.oid
             await index.set_entries(shadow.git, [entry._replace(oid=checked_out)])

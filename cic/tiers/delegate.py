@@ -13,9 +13,11 @@ from cic.contract.requests import DelegateRequest
 from cic.contract.results import Delegate as DelegateResult
 from cic.contract.results import Verification
 from cic.git.dependencies import lend, scratch_variables
+from cic.git.files import can_be_folder
+from cic.git.merge import Merge
 from cic.git.scratch import Scratch, check_out, starting_commit
 from cic.redact import sanitize
-from cic.tiers.carry import carry
+from cic.tiers.carry import carry, stays_applied
 from cic.tiers.delegate_plan import Start, plan_start
 from cic.tiers.edits import Baseline, Edits, store_edits
 from cic.tiers.prompts import delegate_prompt
@@ -62,35 +64,34 @@ class Delegate(Work[DelegateRequest]):
         baseline = Baseline(
             root=str(repository.root),
             tree=snapshot.tree,
-            filters=list(shadow.filters),
+            revises=tree if tree != snapshot.tree else None,
+            filters=[*shadow.filters, *snapshot.submodule_filters],
             dependencies=[path.hex() for path in start.dependencies],
         )
         baseline.save(self.site.folder)
 
     async def _with_earlier_edits(self) -> str:
         start, earlier = self._start, self.site.follows
-        now = start.snapshot.tree
-        if not earlier:
-            return now
-        self._facts.append("This copy is new: paths from earlier in this thread no longer exist.")
-        baseline = Baseline.load(earlier)
-        if not baseline or baseline.result in (None, baseline.tree):
-            return now
+        shadow, snapshot = start.shadow, start.snapshot
+        if self.meta.session_id:
+            self._facts.append("This copy is new: use it, not paths from earlier in this thread.")
+        baseline = Baseline.load(earlier) if earlier else None
+        if not (earlier and baseline) or baseline.result in (None, baseline.tree):
+            return snapshot.tree
         if baseline.root != str(start.repository.root):
             message = f"That job worked in {baseline.root}; pass it as workspace_root."
             raise Failure("invalid_arguments", message, field="follow_up")
-        merged = (
-            None if earlier.has("applied") else await carry(start.shadow, now, earlier, baseline)
-        )
-        if merged and merged.conflicts:
+        merged = await carry(shadow, snapshot, earlier, baseline, to_send=True)
+        is_all_there = merged == Merge(snapshot.tree, [])
+        if is_all_there or await stays_applied(shadow, snapshot.tree, earlier, baseline):
+            self._facts.append("The user has applied your earlier edits.")
+            self._notes.append("The earlier patch is already applied; this one goes on top of it.")
+            return snapshot.tree
+        if merged.conflicts:
             names = ", ".join(map(shown, merged.conflicts[:50]))
             lost = f"edits to these files clash with the user's, whose version was kept: {names}."
             self._facts.append(f"Your earlier {lost} Redo them there if they are still needed.")
             self._notes.append(f"The earlier job's {lost}")
-        if not merged or (merged.tree == now and not merged.conflicts):
-            self._facts.append("The user has applied your earlier edits.")
-            self._notes.append("The earlier patch is already applied; this one goes on top of it.")
-            return now
         self._facts.append("Your earlier edits are in it, on top of the user's current files.")
         self._notes.append("This patch includes the earlier job's edits: apply this one alone.")
         return merged.tree
@@ -113,7 +114,7 @@ class Delegate(Work[DelegateRequest]):
         root, tree = self._start.repository.root, scratch.tree
         lend(root, tree, self._start.dependencies)
         cwd = tree / self.site.cwd.relative_to(root)
-        if cwd != cwd.resolve() or cwd.is_file():  # Earlier edits replaced the folder.
+        if not can_be_folder(cwd):  # Earlier edits replaced the folder.
             cwd = tree
         cwd.mkdir(parents=True, exist_ok=True)
         env = codex_environment(self.site.settings.pass_env)

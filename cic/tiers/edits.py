@@ -4,6 +4,7 @@ Everything here works from the job's folder alone, so that any process can finis
 died.
 """
 
+import contextlib
 import hashlib
 import os
 from dataclasses import dataclass
@@ -17,10 +18,12 @@ from cic.base.paths import shown
 from cic.base.tasks import in_thread
 from cic.config import Settings
 from cic.contract.common import ContextSummary, Model, Patch, Uncarried
+from cic.contract.errors import Failure
 from cic.contract.results import Delegate
 from cic.git.apply import applies_cleanly, apply_command
 from cic.git.capture import capture
-from cic.git.diff import write_diff
+from cic.git.index import tree_changes
+from cic.git.patch import write_patch
 from cic.git.scratch import Scratch
 from cic.git.shadow import Shadow
 from cic.store.folder import JobFolder
@@ -34,6 +37,8 @@ class Baseline(Model):
     tree: str
     filters: list[str]
     dependencies: list[str]  # Hex: a name need not be UTF-8.
+    # In a follow-up: `tree` with the earlier job's edits, which is what Codex was given.
+    revises: str | None = None
     result: str | None = None
 
     @classmethod
@@ -84,6 +89,7 @@ async def store_edits(
     if baseline.result is None:
         dependencies = [bytes.fromhex(name) for name in baseline.dependencies]
         captured = await capture(scratch, shadow, dependencies, folder.path / "files")
+        await in_scratch.keep(captured.tree, baseline.tree)
         write_atomically(uncarried_file, orjson.dumps([dict(u) for u in captured.uncarried]))
         # Saved at once: from here on the tree may also hold what `verify` wrote.
         baseline.result = captured.tree
@@ -93,7 +99,7 @@ async def store_edits(
         return Edits(None, Preview(), ContextSummary(), uncarried)
 
     path = folder.path / "changes.patch"
-    diff = await write_diff(in_scratch, baseline.tree, baseline.result, path, appliable=True)
+    diff = await write_patch(in_scratch, baseline.tree, baseline.result, path)
     preview = await in_thread(make_preview, diff, settings.max_delegate_diff_bytes)
     patch = Patch(
         path=str(path),
@@ -101,7 +107,7 @@ async def store_edits(
         sha256=await in_thread(_flush_and_digest, path),
         files=[shown(name) for name in diff.paths],
         partial=partial,
-        applies_cleanly=await applies_cleanly(shadow, path),
+        applies_cleanly=await applies_cleanly(shadow, path, [file.change for file in diff.files]),
         diff_is_exact=preview.is_exact,
         apply_command=apply_command(shadow.root, path),
     )
@@ -116,5 +122,9 @@ def _flush_and_digest(path: Path) -> str:
 
 async def still_applies(folder: JobFolder, settings: Settings) -> bool:
     baseline = Baseline.load(folder)
-    patch = folder.path / "changes.patch"
-    return bool(baseline and await applies_cleanly(baseline.shadow(folder, settings), patch))
+    with contextlib.suppress(Failure):  # The repository may be gone.
+        if baseline and baseline.result:
+            shadow = baseline.shadow(folder, settings)
+            changes = await tree_changes(shadow.git, baseline.tree, baseline.result)
+            return await applies_cleanly(shadow, folder.path / "changes.patch", changes)
+    return False

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from cic.base.paths import shown
 from cic.contract.budget import unappliable
 from cic.git.diff import Diff, FileDiff
-from cic.redact import printable, redact
+from cic.redact import printable, redact_diff
 
 
 @dataclass
@@ -29,7 +29,7 @@ def make_preview(diff: Diff, limit: int) -> Preview:
                 raw, preview.was_cut = raw[: raw.rfind(b"\n", 0, room) + 1], True
             lines = raw.decode(errors="replace").split("\r\n")
             plain = "\r\n".join(map(printable, lines))
-            parts.append(redact(plain))
+            parts.append(redact_diff(plain))
             if parts[-1] != plain or file.is_secret:
                 preview.redacted_paths.append(shown(file.change.path))
             preview.is_exact &= parts[-1].encode() == raw and not preview.was_cut

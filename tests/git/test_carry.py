@@ -1,0 +1,110 @@
+"""An earlier patch meets the user's later work: in `apply`, and in a follow-up."""
+
+import pytest
+
+from cic.contract.errors import Failure
+from cic.git import apply
+from tests.support.trees import everything, numbered, texts
+from tests.support.world import write
+
+
+def edit(line, text, name="f"):
+    return f"sed 's/^{line}$/{text}/' {name} > .new; cat .new > {name}; rm .new"
+
+
+@pytest.fixture(autouse=True)
+def files(world):
+    world.commit({"f": numbered(), "d/x": "x\n", ".gitignore": "*.log\n"})
+
+
+@pytest.mark.parametrize(
+    ("codex", "user", "name"),
+    [("", "", "f"), ("mv f g", "", "g"), ("", "mv f g", "g"), ("chmod +x f", "", "f")],
+)
+def test_apply_keeps_later_edits_and_stages_nothing(world, bench, codex, user, name):
+    run = bench.delegate(f"{edit(3, 'codex')}; {codex}")
+    bench.sh(f"{edit(5, 'user')}; chmod 600 f; {user}")
+    git_dir = everything(world.repo / ".git")
+
+    assert not bench.apply(run).already_applied
+    assert (world.repo / name).read_text() == numbered(l3="codex", l5="user")
+    assert {"f", "g"} & texts(world.repo).keys() == {name}
+    assert codex == "mv f g" or not (world.repo / name).stat().st_mode & 0o077
+    assert everything(world.repo / ".git") == git_dir
+    assert bench.apply(run).already_applied
+
+
+@pytest.mark.parametrize(
+    ("codex", "user", "named"),
+    [
+        (edit(3, "codex"), edit(3, "user"), ["f"]),
+        (edit(3, "codex"), "rm f", ["f"]),
+        ("mv f g", "rm f", ["f", "g"]),
+        ("echo c > n", "mkdir n; echo u > n/u", ["n"]),
+        ("mkdir n; echo c > n/c", "echo u > n", ["n/c"]),
+        ("rm -r d; echo c > d", "touch d/build.log", ["d"]),
+        ("echo c > n", "echo u > n; echo n >> .gitignore", ["n"]),
+    ],
+)
+def test_a_conflict_changes_nothing_and_names_the_files(world, bench, codex, user, named):
+    run = bench.delegate(f"echo more >> a.txt; {codex}")
+    bench.sh(user)
+    before = everything(world.repo)
+
+    with pytest.raises(Failure) as raised:
+        bench.apply(run)
+    assert (raised.value.error.code, raised.value.error.conflicts) == ("apply_conflict", named)
+    assert everything(world.repo) == before
+
+
+def test_a_write_that_fails_halfway_is_rolled_back(world, bench, monkeypatch):
+    write(world.repo, {"z/x": "x\n", "z/build.log": ""})
+    bench.sh("mkdir empty; chmod 700 d")
+    run = bench.delegate(
+        "rm -r a.txt d z; mkdir a.txt empty; echo 1 | tee a.txt/n empty/n f > z; ln -s f d"
+    )
+    assert not run.result.patch.applies_cleanly  # Though `git apply --check` passes it.
+    before = everything(world.repo)
+    monkeypatch.setattr(apply, "_obstructed", lambda *_: [])
+
+    with pytest.raises(Failure, match="Nothing was changed"):
+        bench.apply(run)
+    assert everything(world.repo) == before
+
+
+def test_a_revision_applies_whether_or_not_the_first_patch_was(world, bench):
+    first = bench.delegate(edit(3, "first"))
+    second = bench.delegate(edit("first", "second"), follows=first)
+    assert "-3\n+second\n" in second.result.diff
+    bench.apply_by_hand(first)
+    bench.apply(second)
+
+    assert texts(world.repo)["f"] == numbered(l3="second")
+
+
+def test_a_follow_up_sees_that_new_files_were_applied_and_never_a_secret(world, bench):
+    first = bench.delegate("echo new > n; echo KEY= > .env")
+    bench.apply_by_hand(first)
+    assert bench.apply(first).already_applied
+    write(world.repo, {".env": "KEY=real\n"})
+    second = bench.delegate("echo more >> n", follows=first, untracked="exclude")
+
+    assert ".env" not in second.seen
+    bench.apply_by_hand(second)
+    assert texts(world.repo)["n"] == "new\nmore\n"
+
+
+def test_a_follow_up_after_a_clash_an_apply_and_an_undo(world, bench):
+    first = bench.delegate(f"{edit(3, 'codex')}; echo more >> a.txt")
+    bench.sh(edit(3, "user"))
+    clashed = bench.delegate(follows=first)
+    assert clashed.result.patch.files == ["a.txt"]
+    assert "was kept: f." in clashed.prompt
+    assert "was kept: f." in clashed.result.notes[0]
+
+    world.git("checkout", ".")
+    bench.apply(first)
+    world.git("checkout", "a.txt")
+    assert bench.delegate(follows=first).result.patch is None
+    world.git("checkout", ".")
+    assert bench.delegate(follows=first).result.patch.files == ["a.txt", "f"]
