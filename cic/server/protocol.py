@@ -11,7 +11,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 import mcp_types as types
 import orjson
 import trio
-from mcp.server import Server, ServerRequestContext
+from mcp.server import Server
 from mcp.shared.exceptions import MCPDeprecationWarning, MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
@@ -22,9 +22,7 @@ from cic.contract.errors import ErrorResult
 from cic.server import tasks
 from cic.server.call import Call
 from cic.server.tools import ERROR_RESOURCE, SERVER_NAME, TOOLS, Tool, call_tool, offered
-from cic.server.wire import tool_result
-
-Context = ServerRequestContext[Any]
+from cic.server.wire import Context, tool_result
 
 INSTRUCTIONS = (
     "Calls OpenAI's Codex: codex_consult for a second opinion, codex_review_changes for a review "
@@ -88,6 +86,9 @@ def make_server(services: Services, configuration: Configuration) -> Server[Any]
         ]
         return types.ListResourcesResult(resources=resources)
 
+    async def list_templates(_: Context, __: object) -> types.ListResourceTemplatesResult:
+        return types.ListResourceTemplatesResult(resource_templates=[])
+
     async def read_resource(
         _: Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
@@ -110,6 +111,7 @@ def make_server(services: Services, configuration: Configuration) -> Server[Any]
         on_list_tools=list_tools,
         on_call_tool=call,
         on_list_resources=list_resources,
+        on_list_resource_templates=list_templates,
         on_read_resource=read_resource,
     )
     server.middleware.clear()  # Telemetry spans, which nothing here exports.

@@ -1,76 +1,115 @@
 """Jobs as MCP tasks, so that the host waits for them and the model does not."""
 
+import time
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 import mcp_types as types
-from mcp.server import Server, ServerRequestContext
+from mcp.server import Server
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from cic.contract.budget import Envelope, mark_preview
+from cic.contract.common import Activity
 from cic.server.call import Call
 from cic.server.tools import TOOLS, call_tool
-from cic.server.wire import tool_result
+from cic.server.wire import Context, tool_result
+from cic.store.records import iso
 
 EXTENSION = "io.modelcontextprotocol/tasks"
 
+Task = dict[str, Any]
+
 # These polls cost no model turn, so they need no backoff.
 _POLL_MS = 1000
-_STATES = {"running": "working", "cancelled": "cancelled"}
+_NO_SUCH_TASK = ("job_not_found", "invalid_arguments")
 
 
 class TaskParams(types.RequestParams):
     task_id: str
 
 
-def are_offered(context: ServerRequestContext[Any]) -> bool:
+def are_offered(context: Context) -> bool:
     capabilities = context.session.client_capabilities
     is_modern = context.protocol_version in MODERN_PROTOCOL_VERSIONS
     return bool(is_modern and capabilities and EXTENSION in (capabilities.extensions or {}))
 
 
-def _task(job: Envelope) -> dict[str, Any]:
+def created(job: Envelope) -> Task:
+    # The host reads the outcome with tasks/get, however soon the job ended.
+    return _working(job) | {"resultType": "task"}
+
+
+def _working(job: Envelope) -> Task:
     return {
         "taskId": job["job_id"],
-        # An error is a tool's result too, so a job that failed is a task that completed.
-        "status": _STATES.get(job["status"], "completed"),
+        "status": "working",
         "createdAt": job["started_at"],
         "lastUpdatedAt": job.get("last_event_at") or job["started_at"],
-        "ttlMs": None,
+        "ttlMs": None,  # A job's TTL starts at its end.
         "pollIntervalMs": _POLL_MS,
     }
 
 
-def created(job: Envelope) -> dict[str, Any]:
-    # The host reads the outcome with tasks/get, however soon the job ended.
-    return {"resultType": "task", **_task(job), "status": "working"}
+def _ended(job: Envelope, status: str) -> Task:
+    started = datetime.fromisoformat(job["started_at"]).timestamp()
+    return _working(job) | {
+        "status": status,
+        "lastUpdatedAt": iso(started + job["elapsed_ms"] / 1000),
+        "ttlMs": job["elapsed_ms"] + job["ttl_seconds"] * 1000,
+    }
+
+
+def _damaged(task_id: str, envelope: Envelope) -> Task:
+    """The host retries a protocol error in silence, so this one ends the task instead."""
+    job = {"job_id": task_id, "started_at": iso(time.time())}
+    return _working(job) | {"status": "completed", "result": tool_result(envelope)}
+
+
+def _require_ok(envelope: Envelope) -> None:
+    if error := envelope.get("error"):
+        # Hosts give up on a task that does not exist, so nothing else may look like one.
+        code = types.INVALID_PARAMS if error["code"] in _NO_SUCH_TASK else types.INTERNAL_ERROR
+        raise MCPError(code, error["message"])
 
 
 def register(server: Server[Any], new_call: Callable[[], Call]) -> None:
-    async def ask(tool: str, params: TaskParams) -> Envelope:
+    async def ask(tool: str, context: Context, params: TaskParams) -> Envelope:
+        if not are_offered(context):
+            raise MCPError(
+                types.MISSING_REQUIRED_CLIENT_CAPABILITY,
+                f"The client has not declared {EXTENSION}. Use the codex_job_* tools.",
+                {"requiredCapabilities": {"extensions": {EXTENSION: {}}}},
+            )
         return await call_tool(TOOLS[tool], new_call(), {"job_id": params.task_id})
 
-    async def job(tool: str, params: TaskParams) -> Envelope:
-        envelope = await ask(tool, params)
-        if not envelope["ok"]:
-            raise MCPError(types.INVALID_PARAMS, envelope["error"]["message"])
-        return envelope
-
-    async def get(_: object, params: TaskParams) -> dict[str, Any]:
-        task = _task(await job("codex_job_status", params))
-        if task["status"] != "completed":
-            return task
-        envelope = dict(await ask("codex_job_result", params))
+    async def get(context: Context, params: TaskParams) -> Task:
+        job = await ask("codex_job_status", context, params)
+        if not job["ok"] and job["error"]["code"] == "job_damaged":
+            return _damaged(params.task_id, job)
+        _require_ok(job)
+        if job["status"] == "running":
+            return _working(job) | {"statusMessage": Activity(**job["activity"]).describe()}
+        if job["status"] == "cancelled":
+            # A cancelled task has no result, so this is all that can point to a partial patch.
+            return _ended(job, "cancelled") | {"statusMessage": job["detail"] or "Cancelled."}
+        envelope = dict(await ask("codex_job_result", context, params))
         # Claude Code HTML-escapes a task's result, which would damage a patch copied from it.
         if set("<>&") & set(envelope.get("diff") or ""):
             mark_preview(envelope, envelope["diff"])
-        return task | {"result": tool_result(envelope)}
+        # An error is a tool's result too, so a job that failed is a task that completed.
+        return _ended(job, "completed") | {"result": tool_result(envelope)}
 
-    async def cancel(_: object, params: TaskParams) -> dict[str, Any]:
-        await job("codex_job_cancel", params)
+    async def update(context: Context, params: TaskParams) -> Task:
+        """A job never asks for input, and answers to nothing are to be ignored."""
+        _require_ok(await ask("codex_job_status", context, params))
+        return {}
+
+    async def cancel(context: Context, params: TaskParams) -> Task:
+        _require_ok(await ask("codex_job_cancel", context, params))
         return {}
 
     server.extensions[EXTENSION] = {}
-    server.add_request_handler("tasks/get", TaskParams, get)
-    server.add_request_handler("tasks/cancel", TaskParams, cancel)
+    for method, handler in (("tasks/get", get), ("tasks/update", update), ("tasks/cancel", cancel)):
+        server.add_request_handler(method, TaskParams, handler)

@@ -1,10 +1,13 @@
-"""An envelope as an MCP tool result."""
+"""What MCP handlers take and return."""
 
 from typing import Any
 
 import orjson
+from mcp.server import ServerRequestContext
 
 from cic.contract.budget import Envelope
+
+Context = ServerRequestContext[Any]
 
 
 def tool_result(envelope: Envelope) -> dict[str, Any]:

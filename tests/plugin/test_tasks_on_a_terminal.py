@@ -1,0 +1,72 @@
+"""Interactive Claude Code, where an _async call becomes an MCP task."""
+
+import html
+import json
+import re
+import uuid
+
+import pytest
+
+from cic.selftest.model import script
+from tests.support.claude import PREFIX
+from tests.support.world import until
+
+
+@pytest.fixture
+def session(plugin_dir):
+    return (*plugin_dir, "--allowedTools", f"{PREFIX}*", "TaskStop")
+
+
+def delegate(claude, *commands):
+    """The job's id, and the host's own id for the task."""
+    task = script(*({"sh": command} for command in commands))
+    text = claude.use("codex_delegate_async", task=task).text
+    return re.search(r"server-side task (\w+)\b.*background as task (\w+)", text).groups()
+
+
+def delivered(turn):
+    return html.unescape(re.search(r"<result>(.*)</result>", turn.text, re.DOTALL)[1])
+
+
+def test_the_result_wakes_claude_and_either_kind_of_cancel_stops_the_job(world, claude, session):
+    claude.start(*session, "--", "Delegate.", interactive=True)
+    claude.await_server()
+    job_id, _ = delegate(claude, "sleep 1; echo '<a & b>' > b.txt")
+    claude.end_turn()
+
+    # The very next thing that the model is sent.
+    envelope = json.loads(delivered(claude.next_turn()))
+    assert envelope["meta"]["job_id"] == job_id
+    world.run("sh", "-c", envelope["patch"]["apply_command"])
+    assert (world.repo / "b.txt").read_text() == "<a & b>\n"
+
+    job_id, task_id = delegate(claude, "sleep 600")
+    claude.use("TaskStop", task_id=task_id)
+    assert claude.call("codex_job_status", job_id=job_id, wait_seconds=30)["status"] == "cancelled"
+
+    job_id, _ = delegate(claude, "echo early > c.txt; echo $((6 * 111))-marks", "sleep 600")
+    until(lambda: world.model.was_sent("666-marks"))
+    claude.end_turn()
+    world.cic("cancel", job_id)
+    turn = claude.next_turn()
+    assert job_id in turn.text
+    assert "codex_job_result" in delivered(turn)
+
+
+def test_the_result_arrives_after_quitting_and_resuming(world, claude, session):
+    session_id, gate = str(uuid.uuid4()), world.repo / "gate"
+    claude.start(*session, "--session-id", session_id, "--", "Delegate.", interactive=True)
+    claude.await_server()
+    job_id, _ = delegate(claude, f"until [ -e {gate} ]; do sleep 0.1; done; echo two > b.txt")
+    claude.end_turn("Started.")
+    claude.await_screen("Started.")
+    claude.type("/exit")
+    claude.await_screen("Stay")
+    claude.confirm()
+    claude.finish()
+
+    gate.touch()
+    claude.start(*session, "--resume", session_id, interactive=True)
+
+    envelope = json.loads(delivered(claude.next_turn()))
+    assert (envelope["meta"]["job_id"], envelope["patch"]["files"]) == (job_id, ["b.txt"])
