@@ -31,7 +31,8 @@ def apply_command(root: Path, patch: Path) -> str:
 async def applies_cleanly(shadow: Shadow, patch: Path, changes: Sequence[Change]) -> bool:
     with contextlib.suppress(Failure, OSError):  # The repository may be gone.
         refused = (await shadow.git.attempt(*_APPLY, "--check", str(patch))).returncode
-        return not (refused or await in_thread(_obstructed, shadow.root, changes))
+        blocked = await in_thread(_obstructed, shadow.root, changes)
+        return not (refused or blocked)
     return False
 
 

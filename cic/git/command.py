@@ -25,7 +25,7 @@ _PINNED = {
 _NO_PROGRAMS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
 _MISSING = re.compile(
     r"unable to read (tree |sha1 file of .* |object )?\(?[0-9a-f]{40}|bad (tree )?object"
-    r"|missing (blob|tree|object)|invalid object|could not (fetch|read) [0-9a-f]{40}"
+    r"|missing (blob|tree|object)|(invalid|cannot read) object|could not (fetch|read) [0-9a-f]{40}"
 )
 
 

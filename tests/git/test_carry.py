@@ -1,5 +1,7 @@
 """An earlier patch meets the user's later work: in `apply`, and in a follow-up."""
 
+import os
+
 import pytest
 
 from cic.contract.errors import Failure
@@ -108,3 +110,18 @@ def test_a_follow_up_after_a_clash_an_apply_and_an_undo(world, bench):
     assert bench.delegate(follows=first).result.patch is None
     world.git("checkout", ".")
     assert bench.delegate(follows=first).result.patch.files == ["a.txt", "f"]
+
+
+def test_a_read_only_folder_or_an_unreadable_file_loses_nothing(world, bench):
+    run = bench.delegate("echo more >> a.txt; echo more >> d/x; echo n > n; chmod 0 n")
+    (world.repo / "d").chmod(0o500)
+    if os.access(world.repo / "d", os.W_OK):
+        pytest.skip("modes do not bind this user")
+    before = everything(world.repo)
+
+    with pytest.raises(Failure) as raised:
+        bench.apply(run)
+    assert raised.value.error.conflicts == ["d/x"]
+    assert everything(world.repo) == before
+    (world.repo / "d").chmod(0o700)
+    assert bench.apply(run).files == ["a.txt", "d/x", "n"]

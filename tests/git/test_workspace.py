@@ -55,7 +55,8 @@ def test_what_is_left_out_is_named_and_the_dry_run_agrees(world, bench, monkeypa
     monkeypatch.setattr(snapshot, "MAX_UNTRACKED_BYTES", 100)
     write(world.home, {".config/git/ignore": "private\n"})
     world.commit({".gitignore": "build/\n"})
-    names = [".env", "private", "build/x", "new", "node_modules/m/i.js", "env/pyvenv.cfg", "env/bin/python"]
+    names = [".env", "private", "build/x", "new", "node_modules/m/i.js"]
+    names += ["env/pyvenv.cfg", "env/bin/python"]
     write(world.repo, dict.fromkeys(names, "x") | {"big": "x" * 101, "a.txt": "two\n"})
     bench.sh("git init -q nested")
     run, plan = bench.delegate(), bench.dry_run()
@@ -190,3 +191,21 @@ def test_the_pool_is_bounded_and_never_takes_a_reserved_tree(world, bench, monke
     other = bench.pool.lease(Path("/other"), world.home)
     with other.lock:
         assert other.scratch != reserved.scratch == bench.pool.reserved_by(world.top)
+
+
+def test_a_file_that_git_cannot_encode_is_named_and_the_rest_goes_on(world, bench):
+    world.commit({".gitattributes": "*.u working-tree-encoding=UTF-16\n"})
+    write(world.repo, {"bad.u": "no BOM", "good.u": "é\n".encode("utf-16")})
+    run = bench.delegate("printf 'no BOM' > worse.u; echo two > a.txt")
+
+    assert (run.left_out, "good.u" in run.seen) == ({"bad.u": "unreadable"}, True)
+    assert (run.uncarried, run.result.patch.files) == ({"worse.u": "not_representable"}, ["a.txt"])
+
+
+def test_a_submodules_own_filter_keeps_its_files_out(world, bench):
+    bench.sh(f"{SUBMODULE}; cd lib; git config filter.x.clean false")
+    write(world.repo, {"lib/.gitattributes": "l.txt filter=x\n", "lib/l.txt": "plaintext\n"})
+    run = bench.delegate("echo mine > lib/l.txt")
+
+    assert "plaintext" not in str(run.seen)
+    assert run.left_out == run.uncarried == {"lib/l.txt": "filtered"}

@@ -61,7 +61,7 @@ class Workbench:
             yield Site(Configuration(os.environ).settings, folder, meta, follows and follows.folder)
 
     def delegate(self, edit="", *, writes_repo=False, **options):
-        """`edit` is sh text, or a function of the scratch tree. The user's bytes must not change."""
+        """`edit` is sh text, or a function of the scratch tree. The user's bytes must stay."""
 
         def act(sandbox):
             if callable(edit):
