@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import trio
 
 from cic.actors.archive import Archive
-from cic.actors.job import AwaitAcceptance, GetResult, JobActor, LastOrders, Stop, Watch
+from cic.actors.job import GetResult, JobActor, LastOrders, Stop, Watch
 from cic.actors.mailbox import Gone, Mailbox, Message
 from cic.actors.services import Services
 from cic.actors.view import JobView
@@ -170,7 +170,7 @@ class DispatchActor:
         workshop.live[record.job_id] = job.mailbox
         workshop.nursery.start_soon(self._attend, record.job_id, job)
         try:
-            return await job.mailbox.ask(AwaitAcceptance())
+            return await job.acceptance()
         except trio.Cancelled:  # Nobody will learn its id.
             with trio.CancelScope(shield=True):
                 await self._ask_job(record.job_id, Stop())

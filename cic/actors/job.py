@@ -9,7 +9,7 @@ import trio
 
 from cic.actors import outcome
 from cic.actors.conclusion import as_failure, conclude
-from cic.actors.mailbox import Mailbox, Message
+from cic.actors.mailbox import Gone, Mailbox, Message
 from cic.actors.salvage import store_ending
 from cic.actors.services import Services
 from cic.actors.stage import JobStage
@@ -28,11 +28,6 @@ POLL_SECONDS = 0.1  # Between processes only.
 _RETRY_STORE_SECONDS = 2
 # How long a process that is otherwise done stays, for the disk to take an unread result.
 PATIENCE_SECONDS = 900
-
-
-@dataclass(frozen=True)
-class AwaitAcceptance(Message[JobView]):
-    """Answered once the snapshot is taken; raises if the request was refused."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +83,7 @@ class JobActor:
         """If this raises, the freed lock tells the archive to fail the job and keep its edits."""
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self.mailbox.serve, self._handle)
-            nursery.start_soon(self._keep_in_touch)
+            nursery.start_soon(self._keep_in_touch, self._record)
             try:
                 with self._lock:
                     failure = await self._attempt(slots)
@@ -99,7 +94,20 @@ class JobActor:
                         await self._store_when_possible()
             finally:
                 self.mailbox.close()
+                if not self._accepted.is_set():
+                    self._refusal = Gone(self.mailbox.name)
+                    self._accepted.set()
                 await self._stage.return_tree()
+
+    async def acceptance(self) -> JobView:
+        """The reply to the job's own submission, once the snapshot is taken.
+
+        It is no letter, since a job that is refused at once could end before one arrived.
+        """
+        await self._accepted.wait()
+        if self._refusal:
+            raise self._refusal
+        return self._view()
 
     async def _handle(self, message: Message[Any]) -> object:
         match message:
@@ -107,11 +115,6 @@ class JobActor:
                 with trio.move_on_after(seconds):
                     while seconds and self._view().is_running and seen in (None, self._seen()):
                         await (self._changed if seen else self._ended).wait()
-                return self._view()
-            case AwaitAcceptance():
-                await self._accepted.wait()
-                if self._refusal:
-                    raise self._refusal
                 return self._view()
             case GetResult():
                 self._is_delivered = True
@@ -149,9 +152,8 @@ class JobActor:
         now = trio.current_time()
         return JobView(self._record, now - self._born, self._scope.deadline - now)
 
-    async def _keep_in_touch(self) -> None:
+    async def _keep_in_touch(self, written: Record) -> None:
         """Other servers see this job through its record, and cancel it with a mark."""
-        written = self._record
         while True:
             with trio.move_on_after(POLL_SECONDS):
                 await self._ended.wait()
@@ -196,6 +198,7 @@ class JobActor:
             envelope, is_stranded = await conclude(
                 self._record, self._work, self._stage, failure, was_stopped=self._was_stopped
             )
+        self._note_change()
         view, store = self._view(), self._services.store
         envelope["meta"]["elapsed_ms"] = self._work.meta.elapsed_ms = int(view.age * 1000)
         self._result = envelope

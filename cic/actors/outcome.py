@@ -77,11 +77,14 @@ def finished(
 ) -> Record:
     code = envelope.get("error", {}).get("code")
     saved = (entry.get("saved_at") for entry in envelope.get("not_in_patch") or ())
+    activity: dict[str, Any] = {"phase": "finished", "current": None}
+    if record.meta.tier == "propose" and record.meta.context_summary:
+        activity["files_changed"] = record.meta.context_summary.files_changed
     return record.model_copy(
         update={
             "state": _STATES.get(code, "done"),
             "finished_at": record.finished_at or now,
-            "activity": record.activity.model_copy(update={"phase": "finished", "current": None}),
+            "activity": record.activity.model_copy(update=activity),
             "error_code": code,
             "has_edits": bool(envelope.get("patch")) or any(saved),
             "edits_stranded": stranded,

@@ -138,7 +138,6 @@ class JobStage:
     async def settle_accounts(self) -> None:
         """Put what the runs used and saw into meta, and tell the RateLimitActor."""
         meta, runs = self._meta, self.runs
-        self._files_in_tree = 0  # From here on, the patch has the count.
         for run in runs:
             meta.model = meta.model or run.model
             meta.command_exit_code = meta.command_exit_code or run.exit_code

@@ -34,6 +34,7 @@ async def test_the_count_cap_takes_read_results_first_and_never_a_running_job(
     server = studio(job_max_count=2, job_ttl=60)
     (server.top / "elsewhere").mkdir()
     running = await server.start(pretend(99))
+    await trio.sleep(1)
     elsewhere = await server.finish(workspace_root=str(server.top / "elsewhere"))
     unread, read = await server.finish(), await server.finish()
     await server.result(read)

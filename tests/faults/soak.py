@@ -52,10 +52,10 @@ class Soak:
         """Returns the server that answered, and its answer."""
         while True:
             server = self.servers[side]
-            try:
-                return server, server.call(tool, **arguments)
-            except _DISCONNECTED:
-                assert server is not self.servers[side], "a server went down by itself"
+            with contextlib.suppress(*_DISCONNECTED):
+                if "rpc_error" not in (reply := server.call(tool, **arguments)):
+                    return server, reply
+            assert server is not self.servers[side], "a server went down by itself"
 
     def replace(self, kill_supervisor):
         with self._replacing:

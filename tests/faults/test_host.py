@@ -11,6 +11,7 @@ import sys
 import pytest
 
 from cic import __version__
+from cic.cli.front import stop_signals
 from cic.selftest.model import script
 from tests.support.driver import LEGACY, MODERN
 from tests.support.faults import (
@@ -143,6 +144,12 @@ def test_a_host_that_stopped_reading_does_not_keep_the_server(world, how):
 
         until(lambda: not world.processes())
         assert (b"broken pipe" in front.stderr.read()) == (how == "pipe closed")
+
+
+def test_nohup_is_respected():
+    assert signal.SIGHUP in stop_signals()
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    assert stop_signals() == [signal.SIGINT, signal.SIGTERM]
 
 
 def test_a_terminal_is_left_in_blocking_mode(world):

@@ -34,7 +34,7 @@ ANSWER = f"""echo '{SAID}'; echo '{{"type": "turn.completed"}}'"""
 
 
 def test_a_killed_supervisor_takes_codex_with_it_and_loses_no_work(world, local):
-    codex = world.fake_codex(f"setsid sleep 986 &\n{LAUNCHER}")
+    codex = world.fake_codex(f"mkdir {world.top}/once && setsid sleep 986 &\n{LAUNCHER}")
     server = world.serve(codex_bin=codex, max_parallel=2)
     working = start_stuck_delegate(world, server)
     task = script(EDIT, {"say": {"summary": "I added new.txt."}})

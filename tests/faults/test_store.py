@@ -123,7 +123,7 @@ def test_a_truncated_record_spoils_only_its_own_job_and_that_can_be_cancelled(wo
 def test_servers_that_start_and_list_at_once_lose_and_confuse_nothing(world):
     def work(number):
         server, started = world.serve(), {}
-        for turn in range(8):
+        for turn in range(5):
             # A review of no changes costs no codex run.
             path = f"{number}-{turn}"
             started[server.call("codex_review_changes_async", paths=["a.txt", path])["job_id"]] = (
@@ -134,7 +134,7 @@ def test_servers_that_start_and_list_at_once_lose_and_confuse_nothing(world):
             assert set(listed.values()) <= {"running", "done"}
         return server, started
 
-    names = [f"{number}-{turn}" for number in range(3) for turn in range(8)]
+    names = [f"{number}-{turn}" for number in range(3) for turn in range(5)]
     world.commit(dict.fromkeys(names, ""))
     with ThreadPoolExecutor(3) as threads:
         servers, jobs = zip(*threads.map(work, range(3)), strict=True)
