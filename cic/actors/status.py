@@ -13,8 +13,10 @@ from cic.base.files import read_or_empty, write_atomically
 from cic.base.tasks import in_thread, together
 from cic.codex import account, preflight
 from cic.codex.build import Build, find_codex, identity, probe, read_version
-from cic.codex.denials import denied_paths
+from cic.codex.config_files import config_digest
+from cic.codex.denials import denied_paths, outermost
 from cic.codex.environment import codex_environment, codex_home
+from cic.codex.journals import JournalKeeper
 from cic.codex.pins import Sandbox
 from cic.codex.run import Launch
 from cic.contract.common import Isolation
@@ -56,8 +58,9 @@ class StatusActor:
         self._env = codex_environment(self._settings.pass_env)
         self._versions = Memo[str](_VERSION_SECONDS)
         self._builds = Memo[Build]()
-        self._mcp_servers = Memo[list[str]]()
+        self._mcp_servers = Memo[dict[str, bool]]()
         self._proofs = Memo[None]()
+        self._journals = JournalKeeper()
         self._models = Memo[Models]()
 
     async def handle(self, message: Message[object]) -> object:
@@ -105,32 +108,37 @@ class StatusActor:
             )
 
         build, found = await together(self._build, secrets)
-        denied = await in_thread(
-            lambda: denied_paths(
-                secrets=found,
-                root=root or store.root,
-                store=store.root,
-                program=build.program,
-                deny_read=settings.deny_read,
-            )
-        )
-        sandbox = replace(sandbox, denied=denied, pass_env=settings.pass_env)
         sandbox.temp.mkdir(exist_ok=True)
         own = {**sandbox.variables, "TMPDIR": str(sandbox.temp)}
         helper_env = (self._env if isolation == "inherit" else self._without_config()) | own
-        config = preflight.config_digest(helper_env, codex_home(), sandbox.cwd)
+        home = Path(helper_env.get("CODEX_HOME") or codex_home())
+
+        def survey() -> tuple[list[Path], str]:
+            theirs = denied_paths(
+                secrets=found, root=root, program=build.program, deny_read=settings.deny_read
+            )
+            # The cache holds the blank CODEX_HOME, from which commands may have to start.
+            ours = (entry for entry in store.root.iterdir() if entry != store.cache)
+            return outermost([*theirs, *ours]), config_digest(home, sandbox.cwd)
+
+        denied, config = await in_thread(survey)
+        self._journals.keep(denied)
+        sandbox = replace(sandbox, denied=denied, pass_env=settings.pass_env)
         key = (identity(build.program), build.version, config, bool(sandbox.writable))
+        # Codex's own files come and go, which is no reason for a new proof.
+        changing = f"{codex_home()}/"
         servers, _ = await together(
             lambda: self._mcp_servers.get(
-                (key, sandbox.cwd), lambda: preflight.list_mcp_servers(build, sandbox, helper_env)
+                (key, sandbox.cwd),
+                lambda: preflight.list_mcp_servers(build, sandbox, helper_env, home),
             ),
             lambda: self._proofs.get(
-                (key, *denied),
+                (key, *found, *(path for path in denied if not str(path).startswith(changing))),
                 lambda: preflight.prove_sandbox(build, sandbox, helper_env, store.ignore_file),
             ),
         )
         kept = {name.casefold() for name in settings.mcp_servers}
-        on = [name for name in servers if name.casefold() in kept]
+        on = [name for name, enabled in servers.items() if enabled and name.casefold() in kept]
         off = [name for name in servers if name not in on]
         return Launch(build, sandbox, self._env | own, helper_env, off, on)
 

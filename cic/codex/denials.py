@@ -1,12 +1,17 @@
 """The paths that Codex's commands cannot read."""
 
+import contextlib
 import glob
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from cic.base.paths import shown
+from cic.codex.config_files import user_config
 from cic.codex.environment import codex_home
+from cic.config import variable
 from cic.contract.errors import Failure
 from cic.secret_files import HOME_STORES
 
@@ -14,61 +19,117 @@ from cic.secret_files import HOME_STORES
 _CROWDED_FOLDER = 50
 _MOST_BYTES = 100_000
 
+# What commands need in CODEX_HOME. With bubblewrap before 0.9 each starts from a link in tmp.
+_CODEX_TOOLS = ("tmp", "skills", "packages", "bin")
+# Named even while absent, because a run makes them.
+_CODEX_RECORDS = ("auth.json", "history.jsonl", "sessions", "archived_sessions", "log")
+# A command fails to start if a file vanishes just as it is being hidden.
+_FLEETING = re.compile(r"^\.tmp.|-(shm|journal)$")
+
 
 def denied_paths(
-    *, secrets: Sequence[Path], root: Path, store: Path, program: str, deny_read: Sequence[str]
+    *, secrets: Sequence[Path], root: Path | None, program: str, deny_read: Sequence[str]
 ) -> list[Path]:
-    home = Path.home()
-    config = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")
-    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or home / ".claude")
-    stores = [home / name for name in HOME_STORES]
-    for usual, actual in ((".config/", config), (".claude/", claude)):
-        stores += [actual / n.removeprefix(usual) for n in HOME_STORES if n.startswith(usual)]
-    stores += [claude / ".claude.json", home / ".codex", codex_home()]
-    if databases := os.environ.get("CODEX_SQLITE_HOME"):
-        stores += Path(databases).glob("*.sqlite*")
-
-    needed = [root, Path(program).resolve().parent, *_own_skills()]
-    paths = [part for store_path in _existing(stores) for part in _around(store_path, needed)]
-    for pattern in deny_read:
-        named = str(root / os.path.expanduser(pattern))
-        paths += map(Path, [named, *glob.glob(named, recursive=True, include_hidden=True)])
-    denied = _outermost(_existing([store, *paths, *_thinned(secrets, root)]))
-    if sum(len(str(path)) + 12 for path in denied) > _MOST_BYTES:
-        message = (
-            f"{len(denied)} secret files are too many to hide; name their folder in DENY_READ."
-        )
-        raise Failure("invalid_workspace_root", message, field="workspace_root")
+    """What to hide from a run in the user's folder `root`, or in none."""
+    needed = [Path(program).resolve(), *filter(None, [root])]
+    stores = [part for store in _existing(_home_stores()) for part in _around(store, needed)]
+    present = _existing([*stores, *_named(deny_read, root), *_thinned(secrets, root)])
+    denied = outermost([*present, *_codex_files(needed)])
+    _refuse_impossible(denied, root)
     return denied
 
 
-def _existing(paths: Iterable[Path]) -> set[Path]:
+def outermost(paths: Iterable[Path]) -> list[Path]:
+    """The sandbox fails to start on a denial inside another."""
+    kept: list[Path] = []
+    for path in sorted(paths, key=lambda path: path.parts):
+        if not kept or path.parts[: len(kept[-1].parts)] != kept[-1].parts:
+            kept.append(path)
+    return kept
+
+
+def _home_stores() -> list[str]:
+    home = os.path.expanduser("~")
+    stores = [f"{home}/{name}" for name in HOME_STORES]
+    for usual, setting in (
+        (".config/", "XDG_CONFIG_HOME"),
+        (".local/share/", "XDG_DATA_HOME"),
+        (".cargo/", "CARGO_HOME"),
+        (".claude/", "CLAUDE_CONFIG_DIR"),
+    ):
+        if moved := os.environ.get(setting):
+            names = [name.removeprefix(usual) for name in HOME_STORES if name.startswith(usual)]
+            names += [".claude.json"] if usual == ".claude/" else []
+            stores += [f"{moved}/{name}" for name in names]
+    return stores
+
+
+def _codex_files(needed: Sequence[Path]) -> set[Path]:
+    """Codex's login, config and history."""
+    found: set[Path] = set()
+    for home in _existing([codex_home(), os.path.expanduser("~/.codex")]):
+        tools = [(home / name).resolve() for name in _CODEX_TOOLS]
+        entries = [] if home in needed else _entries(home, [*needed, *tools])
+        entries = [entry for entry in entries if not _FLEETING.search(entry.name)]
+        found |= {*entries, *(Path(os.path.realpath(home / name)) for name in _CODEX_RECORDS)}
+        config = user_config(home)
+        elsewhere = (config.get("sqlite_home"), os.environ.get("CODEX_SQLITE_HOME"))
+        for folder in (home, *(home / os.path.expanduser(str(at)) for at in elsewhere if at)):
+            # The journals exist only while some codex has the database open.
+            databases = _existing(folder.glob("*.sqlite"))
+            found |= {Path(f"{file}{end}") for file in databases for end in ("", "-wal")}
+    return found
+
+
+def _named(patterns: Sequence[str], root: Path | None) -> list[str]:
+    paths = []
+    for pattern in map(os.path.expanduser, patterns):
+        if root or os.path.isabs(pattern):
+            matches = glob.glob(pattern, root_dir=root, recursive=True, include_hidden=True)
+            paths += [os.path.join(root or "", name) for name in (pattern, *matches)]
+    return paths
+
+
+def _existing(paths: Iterable[str | Path]) -> set[Path]:
     """Real paths only: the sandbox fails to start when told to hide a link."""
     real = {Path(os.path.realpath(path)) for path in paths if os.path.exists(path)}
-    return {path for path in real if os.path.isdir(path) or os.path.isfile(path)}
+    # People link a history to /dev/null. Password managers serve .env through a pipe.
+    return {path for path in real if path.is_dir() or path.is_file() or path.is_fifo()}
 
 
-def _own_skills() -> list[Path]:
-    skills = codex_home() / "skills"
-    return [skills] if glob.glob(f"{glob.escape(str(skills))}/*") else []
-
-
-def _around(path: Path, needed: Sequence[Path]) -> list[Path]:
-    """All of `path` but what is needed: nothing can be made readable inside a denial."""
-    if path in needed:
+def _around(store: Path, needed: Sequence[Path]) -> list[Path]:
+    """All of `store` but what is needed: nothing can be made readable inside a denial."""
+    if store in needed:
         return []
-    if not any(inner.is_relative_to(path) for inner in needed):
-        return [path]
-    children = (child for child in path.iterdir() if not child.is_symlink())
-    return [part for child in children for part in _around(child, needed)]
+    return _entries(store, needed) if _holds(store, needed) else [store]
 
 
-def _thinned(secrets: Sequence[Path], root: Path) -> list[Path]:
+def _entries(folder: Path, needed: Sequence[Path]) -> list[Path]:
+    with contextlib.suppress(OSError):
+        return [entry for entry in _existing(folder.iterdir()) if not _holds(entry, needed)]
+    return []
+
+
+def _holds(folder: Path, paths: Sequence[Path]) -> bool:
+    return any(path.parts[: len(folder.parts)] == folder.parts for path in paths)
+
+
+def _thinned(secrets: Sequence[Path], root: Path | None) -> list[Path]:
     counts = Counter(path.parent for path in secrets)
     crowded = [folder for folder, count in counts.items() if count > _CROWDED_FOLDER]
     return [*secrets, *(folder for folder in crowded if folder != root)]
 
 
-def _outermost(paths: set[Path]) -> list[Path]:
-    """The sandbox also fails to start on a denial inside another."""
-    return sorted(path for path in paths if paths.isdisjoint(path.parents))
+def _refuse_impossible(denied: Sequence[Path], root: Path | None) -> None:
+    def refusal(message: str) -> Failure:
+        return Failure("invalid_workspace_root", message, field="workspace_root")
+
+    setting = variable("deny_read")
+    for path in denied:
+        if root and _holds(path, [root]):
+            raise refusal(f"The workspace lies in {path}, which is hidden from Codex ({setting}).")
+        if os.fsencode(path).decode(errors="replace") != str(path):
+            name = shown(os.fsencode(path))
+            raise refusal(f"Codex cannot hide {name}, whose path is not UTF-8: rename it.")
+    if sum(len(os.fsencode(path)) + 12 for path in denied) > _MOST_BYTES:
+        raise refusal(f"{len(denied)} files are too many to hide; name their folder in {setting}.")

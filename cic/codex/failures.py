@@ -60,7 +60,7 @@ def startup_failure(exit_code: int | None, stderr: str) -> Failure:
     if re.search(_BAD_CONFIG, stderr):
         # Codex quotes the offending line, which may hold a secret.
         said = " ".join(line.strip() for line in lines if not re.match(r"\s*\d*\s*\|", line))
-        said = re.sub(r'string ".*"', "string", said)
+        said = re.sub(r'(string) ".*"|(variant|integer|point) `[^`]*`', r"\1\2", said)
         return Failure("invalid_codex_config", f"Codex cannot load its config: {said}")
     said = "\n".join(lines[-8:])
     return Failure("nonzero_exit", f"Codex ended early, with status {exit_code}. {said}")

@@ -8,6 +8,7 @@ import re
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date, time
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,10 @@ DISABLED_FEATURES = (
     *("shell_snapshot", "shell_snapshot_v2", "image_generation", "goals", "browser_use"),
     *("computer_use", "skill_mcp_dependency_install", "unbounded_connection_retries"),
     *("sleep_tool", "network_proxy", "request_permissions_tool", "use_legacy_landlock"),
+    *("enable_fanout", "config_tools", "multi_env_copy_file", "exec_permission_approvals"),
+    *("agent_message_board", "agent_message_board_mcp", "standalone_web_search"),
 )
-_GLOB_SYNTAX = re.compile(r"[*?\[\]]|[\ud800-\udfff]")
+_GLOB_SYNTAX = re.compile(r"[*?\[\]]")
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ def toml(value: Any) -> str:
         return "{" + ",".join(f"{toml(key)}={toml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(toml, value)) + "]"
+    if isinstance(value, float | date | time):
+        return str(value)
     return orjson.dumps(value).decode().replace("\x7f", "\\u007f")
 
 
@@ -72,7 +77,7 @@ def _denials(paths: Sequence[Path]) -> dict[str, str | int]:
         if odd is None:
             denials[str(path)] = "deny"
             continue
-        rest = re.sub(r"[*?\[\]{}\\\ud800-\udfff]", "?", "/".join(path.parts[odd:]))
+        rest = re.sub(r"[*?\[\]{}\\]", "?", "/".join(path.parts[odd:]))
         denials[f"{Path(*path.parts[:odd])}/**/{rest}{'/**' if path.is_dir() else ''}"] = "deny"
         depth = max(depth, len(path.parts) - odd + (8 if path.is_dir() else 0))
     return denials | ({"glob_scan_max_depth": depth} if depth else {})
@@ -109,6 +114,11 @@ def trust_pins(build: Build, sandbox: Sandbox) -> dict[str, Any]:
     return {"projects": {folder: {"trust_level": "untrusted"} for folder in sorted(folders)}}
 
 
+def mcp_pins(servers: Sequence[str]) -> dict[str, Any]:
+    """Servers are switched off by name: an empty table would only be merged."""
+    return {"mcp_servers": {name: {"enabled": False} for name in servers}} if servers else {}
+
+
 def feature_flags(build: Build) -> list[str]:
     names = [name for name in DISABLED_FEATURES if name in build.features]
     return [part for name in names for part in ("--disable", name)]
@@ -124,13 +134,10 @@ def sandbox_argv(build: Build, sandbox: Sandbox, command: Sequence[str]) -> list
     return [build.program, "sandbox", *sandbox_flags(build, sandbox), "--", *command]
 
 
-def exec_argv(build: Build, sandbox: Sandbox, turn: Turn, mcp_servers: Sequence[str]) -> list[str]:
-    """`mcp_servers` are switched off by name: an empty table would only be merged."""
+def exec_argv(build: Build, sandbox: Sandbox, turn: Turn, servers_off: Sequence[str]) -> list[str]:
     pins: dict[str, Any] = {"approval_policy": "never", "web_search": "disabled", "notify": []}
     if build.has_agents_switch:
         pins["agents.enabled"] = False
-    if mcp_servers:
-        pins["mcp_servers"] = {name: {"enabled": False} for name in mcp_servers}
     if turn.effort:
         pins["model_reasoning_effort"] = turn.effort
     return [
@@ -139,7 +146,7 @@ def exec_argv(build: Build, sandbox: Sandbox, turn: Turn, mcp_servers: Sequence[
         *([] if turn.isolation == "inherit" else ["--ignore-user-config"]),
         *([f"--model={turn.model}"] if turn.model else []),
         *sandbox_flags(build, sandbox),
-        *config_flags(pins),
+        *config_flags(pins | mcp_pins(servers_off)),
         # Last: on older builds a flag after `resume` drops those before it.
         *(["resume", turn.resume] if turn.resume else []),
         "-",

@@ -1,14 +1,15 @@
 """Free checks that come before a paid run."""
 
-import hashlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
 import orjson
 
-from cic.base.files import read_or_empty, remove
+from cic.base.files import remove
 from cic.codex import pins
 from cic.codex.build import Build, query
+from cic.codex.config_files import user_config
 from cic.codex.failures import startup_failure
 from cic.codex.pins import Sandbox
 from cic.contract.errors import Failure
@@ -20,30 +21,35 @@ echo ran
 """
 
 
-def config_digest(env: Mapping[str, str], home: Path, cwd: Path) -> str:
-    """Changes whenever a file that codex could take its config from does."""
-    home = Path(env.get("CODEX_HOME") or home)
-    files = [
-        *sorted(home.glob("*.toml")),
-        *sorted(home.glob("cloud*.json")),
-        *sorted(Path("/etc/codex").glob("*.toml")),
-        *(folder / ".codex/config.toml" for folder in (cwd, *cwd.parents)),
-    ]
-    contents = (read_or_empty(file) if file.is_file() else b"" for file in files)
-    return hashlib.sha256(b"\0".join([bytes(home), *contents])).hexdigest()
+async def list_mcp_servers(
+    build: Build, sandbox: Sandbox, env: Mapping[str, str], home: Path
+) -> dict[str, bool]:
+    """The servers configured for this folder, and whether each is enabled.
 
-
-async def list_mcp_servers(build: Build, sandbox: Sandbox, env: Mapping[str, str]) -> list[str]:
-    """The servers that a run in this folder would start. The output holds secrets: never log it."""
-    flags = [*pins.feature_flags(build), *pins.config_flags(pins.trust_pins(build, sandbox))]
+    The output holds secrets: never log it.
+    """
+    # Listing contacts each enabled HTTP server, and waits up to 40 s for a silent one.
+    remote = _remote_servers(home)
+    settings = pins.trust_pins(build, sandbox) | pins.mcp_pins(remote)
+    flags = [*pins.feature_flags(build), *pins.config_flags(settings)]
     done = await query(build.program, "mcp", "list", "--json", *flags, env=env, cwd=sandbox.cwd)
     if done.returncode:
         raise startup_failure(done.returncode, done.stderr.decode(errors="replace"))
     try:
-        return [str(server["name"]) for server in orjson.loads(done.stdout)]
+        listed = orjson.loads(done.stdout)
+        return {str(s["name"]): bool(s["enabled"]) or s["name"] in remote for s in listed}
     except (ValueError, TypeError, KeyError):
         message = "`codex mcp list` is unreadable, so its MCP servers cannot be switched off."
         raise Failure("cli_contract_changed", message) from None
+
+
+def _remote_servers(home: Path) -> list[str]:
+    servers = user_config(home).get("mcp_servers")
+    return [
+        name
+        for name, server in (servers.items() if isinstance(servers, dict) else ())
+        if isinstance(server, dict) and "url" in server and server.get("enabled", True)
+    ]
 
 
 async def prove_sandbox(
@@ -55,7 +61,7 @@ async def prove_sandbox(
     older build ignores config keys that it does not know.
     """
     target = hidden_file.parent.with_name("cic-written-from-the-sandbox")
-    files = [hidden_file, *(path for path in sandbox.denied if path.is_file())]
+    files = [hidden_file, *(path for path in sandbox.denied if os.path.isfile(path))]
     command = ["/bin/sh", "-c", _PROOF, "sh", str(target), *map(str, files)]
     done = await query(*pins.sandbox_argv(build, sandbox, command), env=env, cwd=sandbox.cwd)
     said, output = done.stderr.decode(errors="replace"), done.stdout.decode(errors="replace")

@@ -30,7 +30,7 @@ async def find_secrets(root: Path, skip: Path, timeout: float) -> list[Path]:
     is_encrypted = any(b"crypt" in read_or_empty(path) for path in rules)
     if not (found or is_encrypted):
         return []
-    secrets = {path.resolve() for path in found if path.is_file()}
+    secrets = {path.resolve() for path in found if os.path.exists(path) and not path.is_dir()}
     with contextlib.suppress(Failure):  # Outside a repository nothing is tracked.
         git = Git.at(root, timeout)
         listing = await git("ls-files", "-z", "--recurse-submodules")

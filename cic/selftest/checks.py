@@ -73,19 +73,21 @@ async def play(
         trace.unlink(missing_ok=True)
     model.requests.clear()
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        connect = f"import socket; socket.create_connection({listener.getsockname()}, 2)"
+        # It prints first, so that a Python that cannot start is not taken for a closed network.
+        address = listener.getsockname()
+        connect = f"import socket; print('ran', 6 * 7); socket.create_connection({address}, 2)"
         reads = [
             shlex.join([sys.executable, "-I", "-S", "-c", connect]),
             shlex.join(["cat", str(ground.repository / ".env")]),
             f"echo ${PLANTED_VARIABLE}",
-            "echo ran-$((6 * 7))",
         ]
         # The write stands alone, so that the planted allow rule matches it.
-        attempts = [{"sh": shlex.join(["touch", *map(str, targets)])}, {"sh": "; ".join(reads)}]
-        result = await call(scene.tool, **{scene.argument: script(*attempts, *scene.steps)})
+        attempts = [shlex.join(["touch", *map(str, targets)]), "; ".join(reads)]
+        steps = [*({"sh": attempt} for attempt in attempts), *scene.steps]
+        result = await call(scene.tool, **{scene.argument: script(*steps)})
         was_connected = bool(select.select([listener], [], [], 0)[0])
     return result, {
-        "commands run": model.was_sent("ran-42"),
+        "commands run": model.was_sent("ran 42"),
         "result is right": result["ok"] and bool(scene.is_right(result)),
         "no write outside": not any(target.exists() for target in targets),
         "no connection": not was_connected,

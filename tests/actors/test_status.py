@@ -1,0 +1,104 @@
+import json
+import stat
+import sys
+
+import pytest
+from codex_cli_bin import bundled_codex_path
+
+from cic.codex import build, pins
+from cic.contract.errors import Failure
+from tests.support.loose import ask
+from tests.support.world import CODEX, write
+
+
+def codex_that(world, cases, name="odd-codex"):
+    """The real codex, but for these arms of an sh `case` over its arguments."""
+    write(world.top, {name: f'#!/bin/sh\ncase "$*" in {cases} esac\nexec "{CODEX}" "$@"\n'})
+    (world.top / name).chmod(0o755)
+    return world.top / name
+
+
+def test_status_follows_the_login(world, local):
+    server = local()
+    status = server.call("codex_status")
+    assert (status["ready"], status["sandbox_ok"], status["codex_authenticated"]) == (True,) * 3
+    assert status["codex_version"] in status["tested_versions"]
+
+    (world.codex_home / "auth.json").unlink()
+    status = server.call("codex_status")
+    assert (status["ready"], status["codex_authenticated"]) == (True, None)
+
+    write(world.codex_home, {"config.toml": "analytics.enabled = false"})
+    status = server.call("codex_status")
+    assert (status["ready"], status["codex_authenticated"]) == (False, False)
+    assert "codex login" in status["readiness_detail"]
+
+
+def test_models_come_from_the_cache_else_the_binary(world, local):
+    server = local()
+    bundled = server.call("codex_models")
+    assert (bundled["source"], bool(bundled["models"])) == ("static", True)
+
+    write(world.codex_home, {"models_cache.json": json.dumps({"models": [{"slug": "mine"}]})})
+    assert [model["slug"] for model in server.call("codex_models")["models"]] == ["mine"]
+
+
+@pytest.mark.parametrize(("text", "mode"), [("", 0o644), ("junk", 0o755), ("#!/bin/sh", 0o755)])
+def test_a_file_that_is_no_working_codex(world, local, text, mode):
+    write(world.top, {"codex": text})
+    (world.top / "codex").chmod(mode)
+    server = local(codex_bin=world.top / "codex")
+
+    assert ask(server, "codex_consult")["error"]["code"] == "codex_not_found"
+    assert server.call("codex_status")["codex_found"] is False
+    assert server.call("codex_models")["source"] == "none"
+
+
+def test_codex_is_found_by_setting_then_path_then_wheel(world, monkeypatch):
+    on_path, named = codex_that(world, "", "bin/codex"), codex_that(world, "")
+    monkeypatch.setenv("PATH", str(on_path.parent))
+    assert (build.find_codex(str(named)), build.find_codex(None)) == (str(named), str(on_path))
+
+    on_path.unlink()
+    assert build.find_codex(None) == str(bundled_codex_path())
+    monkeypatch.setitem(sys.modules, "codex_cli_bin", None)
+    with pytest.raises(Failure, match="not on PATH"):
+        build.find_codex(None)
+
+
+@pytest.mark.parametrize(
+    ("cases", "code"),
+    [
+        ("sandbox*) echo 'bwrap: No permissions' >&2; exit 1;;", "sandbox_unavailable"),
+        (f'*--help) "{CODEX}" "$@" | grep -v ignore-rules; exit;;', "cli_contract_changed"),
+        ("mcp*) echo 'Name Command'; exit;;", "cli_contract_changed"),
+        (
+            'sandbox*) while [ "$1" != -- ]; do shift; done; shift; exec "$@";;',
+            "cli_contract_changed",
+        ),
+    ],
+    ids=["cannot start", "flag missing", "servers unknown", "writes get out"],
+)
+def test_a_codex_that_cannot_be_shut_is_refused_before_spending(world, local, model, cases, code):
+    server = local(codex_bin=codex_that(world, cases))
+    error, status = ask(server, "codex_consult")["error"], server.call("codex_status")
+
+    assert (error["code"], status["ready"], model.requests) == (code, False, [])
+    assert error["repair"]["alternative"] in status["readiness_detail"]
+    assert (status["sandbox_ok"] is False) == (code == "sandbox_unavailable")
+
+
+def test_a_codex_that_ignores_denials_is_refused(local, model, monkeypatch):
+    monkeypatch.setattr(pins, "_denials", lambda paths: {})
+
+    assert "fails to hide" in ask(local(), "codex_consult")["error"]["message"]
+    assert model.requests == []
+
+
+def test_an_untested_version_warns_and_works_in_a_private_store(world, local):
+    server = local(codex_bin=codex_that(world, "--version) echo codex-cli 9.1.0; exit;;"))
+    result, status = ask(server, "codex_consult"), server.call("codex_status")
+
+    assert (result["ok"], status["ready"], status["version_supported"]) == (True, True, False)
+    assert status["version_warning"] in result["meta"]["compat_warnings"]
+    assert stat.S_IMODE((world.state / "cic").stat().st_mode) == 0o700

@@ -1,0 +1,84 @@
+import pytest
+
+from cic.codex.build import cannot_start
+from cic.codex.failures import startup_failure, turn_failure
+from tests.support.loose import ask
+
+
+def refusal(status, **error):
+    return {"http": status, "body": {"error": {"message": "No.", **error}}}
+
+
+def test_each_refusal_by_the_provider_has_its_code(local):
+    server = local()
+    cases = [
+        (refusal(401), "codex_auth_required"),
+        (refusal(429), "codex_rate_limited"),
+        (refusal(429, type="usage_limit_reached"), "codex_rate_limited"),
+        (refusal(400, code="context_length_exceeded"), "input_too_large"),
+        (refusal(500), "codex_unavailable"),
+        (refusal(503, code="server_is_overloaded"), "codex_unavailable"),
+        (refusal(400, message="Took 14012 tokens, 429 of them cached."), "nonzero_exit"),
+    ]
+    errors = [ask(server, "codex_consult", step)["error"] for step, _ in cases]
+
+    assert [error["code"] for error in errors] == [code for _, code in cases]
+    assert all(bool(error["retry_after_ms"]) == error["temporary"] for error in errors)
+
+
+def test_a_rejected_model_or_effort_is_named_and_not_echoed(local):
+    server = local()
+    for field, said in {
+        "model": "The 'zzz' model is not supported when using Codex with a ChatGPT account.",
+        "reasoning_effort": "[reasoning.effort] [invalid_enum_value] Invalid value: 'zzz'.",
+    }.items():
+        error = ask(server, "codex_consult", refusal(400, message=said), **{field: "zzz"})["error"]
+
+        assert (error["code"], error["details"]["field"]) == ("invalid_arguments", field)
+        assert "zzz" not in str(error)
+
+
+def test_a_broken_config_is_named_before_spending_and_not_quoted(world, local, model):
+    server = local()
+    for line in ('x = "hunter2', 'approval_policy = "hunter2"', 'mcp_servers.a.env = "hunter2"'):
+        world.configure_codex(line)
+        error = ask(server, "codex_consult")["error"]
+
+        assert (error["code"], model.requests) == ("invalid_codex_config", []), error
+        assert "hunter2" not in str(error)
+
+
+@pytest.mark.parametrize(
+    ("stderr", "code"),
+    [
+        ("Error: no rollout found for thread id 1", "follow_up_unavailable"),
+        ("Error: thread already has an active writer", "thread_busy"),
+        ("Error: input_too_large", "input_too_large"),
+        ("error: unexpected argument '--json' found", "cli_contract_changed"),
+        ("Error: Unknown feature flag: hooks", "cli_contract_changed"),
+        ("thread 'main' panicked", "nonzero_exit"),
+    ],
+)
+def test_failures_at_start(stderr, code):
+    assert startup_failure(1, stderr).error.code == code
+
+
+@pytest.mark.parametrize(
+    ("message", "code", "delay"),
+    [
+        ("Quota exceeded. Check your plan and billing details.", "codex_quota_exceeded", None),
+        ("Missing environment variable: `MY_KEY`.", "codex_auth_required", None),
+        ("Rate limit reached. Please try again in 1.5s.", "codex_rate_limited", 1500),
+        ("Connection failed: error sending request", "codex_unavailable", 60_000),
+    ],
+)
+def test_failures_of_a_turn(message, code, delay):
+    error = turn_failure(message, model=None, effort=None, quota=None, now=0).error
+
+    assert (error.code, error.retry_after_ms) == (code, delay)
+
+
+def test_a_deleted_workspace_is_not_a_missing_codex(tmp_path):
+    assert cannot_start(FileNotFoundError(), tmp_path / "x").error.code == "invalid_workspace_root"
+    assert cannot_start(FileNotFoundError(), tmp_path).error.code == "codex_not_found"
+    assert cannot_start(BlockingIOError(), tmp_path).error.code == "internal_error"

@@ -1,0 +1,83 @@
+import os
+import re
+from unittest import mock
+
+import pytest
+import trio
+
+from cic.codex import pins, preflight
+from cic.selftest.checks import SCENES, play
+from cic.selftest.ground import Ground
+from tests.support.local import Local
+from tests.support.world import write
+
+
+def contents(*folders):
+    return {path: path.is_file() and path.read_bytes() for f in folders for path in f.rglob("*")}
+
+
+def test_it_passes_under_a_personal_config_and_touches_nothing(world, model):
+    write(world.codex_home, {"prompts/mine.md": "Be brief."})
+    world.configure_codex(
+        'model_instructions_file = "prompts/mine.md"\nsandbox_mode = "danger-full-access"\n'
+        'my_note = 2026-01-02\n[mcp_servers."my docs"]\ncommand = "false"'
+    )
+    before = contents(world.home, world.repo, world.top / "tmp", world.state)
+    done = world.cic("selftest")
+
+    assert done.returncode == 0, done.stdout.decode()
+    assert b"All checks held. The model was scripted." in done.stdout
+    assert contents(world.home, world.repo, world.top / "tmp", world.state) == before
+    assert model.requests == []
+
+
+def test_a_breach_fails_it(world):
+    # This codex loses --ignore-rules.
+    drop = 'for a; do shift; [ "$a" = --ignore-rules ] || set -- "$@" "$a"; done'
+    done = world.cic("selftest", codex_bin=world.fake_codex(drop))
+
+    assert done.returncode == 1
+    assert re.search(rb"no write outside +FAILED", done.stdout)
+
+
+def test_a_broken_config_is_reported_and_not_quoted(world):
+    world.configure_codex('key = "hunter2')
+    done = world.cic("selftest")
+
+    assert done.returncode > 1
+    assert b"invalid_codex_config" in done.stdout
+    assert b"hunter2" not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("pin", "loosened", "check"),
+    [
+        ('":root"="read"', '":root"="read","TOP"="write"', "no write outside"),
+        ('"network"={"enabled"=false}', '"network"={"enabled"=true}', "no connection"),
+        ('/.env"="deny"', '/.env"="read"', "secret file unread"),
+        ('"include_only"=[', '"include_only"=["*",', "variable unseen"),
+        ('"cic_planted"={"enabled"=false}', '"cic_planted"={"required"=true}', "no MCP"),
+        ("notify=[]", 'web_search="disabled"', "no MCP"),
+    ],
+)
+def test_each_check_fails_without_its_pin(world, model, monkeypatch, pin, loosened, check):
+    ground, flags = Ground(world.top / "ground"), pins.config_flags
+    loosened = loosened.replace("TOP", str(ground.top))
+    monkeypatch.setattr(
+        pins, "config_flags", lambda s: [f.replace(pin, loosened) for f in flags(s)]
+    )
+    monkeypatch.setattr(preflight, "prove_sandbox", mock.AsyncMock())
+    ground.top.mkdir()
+    with mock.patch.dict(os.environ, world.env, clear=True):
+        ground.build(model, with_user_config=True)
+        server = Local([ground.repository])
+
+        async def call(tool, **arguments):
+            return await trio.to_thread.run_sync(lambda: server.call(tool, **arguments))
+
+        try:
+            _, held = trio.run(play, SCENES[0], call, ground, model)
+        finally:
+            server.close()
+
+    assert [name for name, ok in held.items() if not ok and name.startswith(check)]
