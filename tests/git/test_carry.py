@@ -125,3 +125,14 @@ def test_a_read_only_folder_or_an_unreadable_file_loses_nothing(world, bench):
     assert everything(world.repo) == before
     (world.repo / "d").chmod(0o700)
     assert bench.apply(run).files == ["a.txt", "d/x", "n"]
+
+
+def test_a_patch_is_carried_only_to_its_own_repository(world, bench):
+    run = bench.delegate("echo more >> a.txt")
+    bench.sh("git init -q ../other")
+    with pytest.raises(Failure, match="pass it as workspace_root"):
+        bench.delegate(follows=run, cwd=world.top / "other")
+
+    bench.sh("rm -rf .git; git init -q ..")
+    with pytest.raises(Failure, match="no longer a repository's root"):
+        bench.apply(run)

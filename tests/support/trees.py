@@ -75,7 +75,7 @@ def put(root, name, kind, data):
 def _random_file(random):
     kind = random.choice(["file"] * 5 + ["program", "link"])
     if kind == "link":
-        return kind, random.choice([*NAMES, b"/nowhere", b"."])
+        return kind, random.choice([*(name + b"~" for name in NAMES), b"/nowhere", b"."])
     if random.random() < 0.25:
         return kind, random.choice([b"", b"\0" + random.randbytes(300), "é\n".encode("utf-16")])
     ends = random.choice([[b"\n"], [b"\n"], [b"\r\n"], [b"\n", b"\r\n", b"\r."]])

@@ -90,10 +90,17 @@ def test_a_cancelled_run_keeps_its_edits_and_continues_after_a_restart(world, lo
     assert revised["meta"]["usage"]["total_tokens"] == 220
 
 
-def test_a_deadline_during_verify_keeps_a_whole_patch(local):
+def test_a_deadline_keeps_the_patch_whether_it_stops_codex_or_verify(local):
+    server = local()
+    slow = script({"sh": "echo 1 > first; sleep 100"})
+    job_id = server.call("codex_delegate_async", task=slow, timeout_seconds=10)["job_id"]
     task = script({"sh": "echo two > a.txt"})
-    result = local().call("codex_delegate", task=task, verify="sleep 100", timeout_seconds=10)
+    result = server.call("codex_delegate", task=task, verify="sleep 100", timeout_seconds=10)
+    stopped = server.call("codex_job_result", job_id=job_id, wait_seconds=60)
+    resumed = server.call("codex_delegate", task=script({"sh": "cp first 2"}), follow_up=job_id)
 
+    assert (stopped["error"]["code"], stopped["patch"]["partial"]) == ("job_timeout", True)
+    assert resumed["patch"]["files"] == ["2", "first"]
     assert (result["patch"]["files"], result["patch"]["partial"]) == (["a.txt"], False)
     assert result["verification"].get("exit_code") is None
 
