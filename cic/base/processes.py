@@ -13,22 +13,27 @@ import trio
 GRACE_SECONDS = 5
 _DRAIN_SECONDS = 0.25
 
-# Leads the child's process group and blocks on a pipe that only we hold. A line means TERM; the
-# pipe's end, even by our SIGKILL, means KILL. Descendants that left the group, as Codex's MCP
-# servers do, are noted first: once their parent is dead nothing shows whose they were.
+# Reads the child's pid from a pipe that only we hold, then blocks on it. A line means TERM; the
+# pipe's end, even by our SIGKILL, means KILL. Codex gives its helpers and MCP servers groups of
+# their own, so its family is its session, and whatever descends from that while it lives.
 _GUARD = """
 trap '' HUP INT TERM
-read order
-strays=$(ps -A -o pid= -o ppid= -o pgid= | awk -v own=$$ '
-    { parent[$1] = $2; group[$1] = $3 }
+read leader || exit
+family() {
+    ps -A -o pid= -o ppid= -o pgid= -o sess= | awk -v own="$leader" '
+    { parent[$1] = $2; if ($3 == own || $4 == own) inside[$1] = 1 }
     END {
         for (pid in parent) {
-            for (at = pid; (at in parent) && group[at] != own && at + 0 > 1; ) at = parent[at]
-            if (at != pid && (at in group) && group[at] == own) print pid, -pid
+            for (at = pid; (at in parent) && !(at in inside) && at + 0 > 1; ) at = parent[at]
+            if (at in inside) print pid, -pid
         }
-    }')
-if [ -n "$order" ]; then kill -TERM 0; read order; fi
-kill -KILL $strays 0
+    }'
+}
+read order
+known=$(family)
+if [ -n "$order" ]; then kill -TERM "-$leader"; read order; fi
+kill -KILL "-$leader" $known
+kill -KILL "-$leader" $(family)
 """
 
 
@@ -87,15 +92,19 @@ async def guarded(
     started = [guard]
     try:
         child = await trio.lowlevel.open_process(
-            argv, env=env, cwd=cwd, stdin=PIPE, stdout=PIPE, stderr=stderr, process_group=guard.pid
+            argv, env=env, cwd=cwd, stdin=PIPE, stdout=PIPE, stderr=stderr, start_new_session=True
         )
         started.append(child)
+        assert guard.stdin
+        with trio.CancelScope(shield=True):
+            await guard.stdin.send_all(b"%d\n" % child.pid)
         yield child
     finally:
         for child in started[1:]:
-            if child.returncode is None:
+            if child.returncode != 0:  # After a clean exit it has tidied up for itself.
                 await _stop(guard, child, grace or GRACE_SECONDS)
-        _signal_group(guard.pid, signal.SIGKILL)
+        for process in started:
+            _signal_group(process.pid, signal.SIGKILL)
         with trio.move_on_after(GRACE_SECONDS, shield=True):
             for process in started:
                 for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):

@@ -27,7 +27,7 @@ from cic.contract.errors import Failure
 _LINGER_SECONDS = 2  # For codex to write its history and exit, once its turn has ended.
 _STDERR_BYTES = 2**20
 # A file to be hidden vanished while the sandbox was being set up. With no thread, nothing is spent.
-_LOST_A_RACE = re.compile("bwrap: Can't (create file|find source|bind mount|mkdir|get type)")
+LOST_A_RACE = re.compile("bwrap: Can't (create file|find source|bind mount|mkdir|get type)")
 _MOST_STARTS = 4
 _INSTRUCTIONS_BYTES = 32 * 2**10  # Codex's own default limit.
 
@@ -80,7 +80,7 @@ async def run_turn(launch: Launch, turn: Turn, run: Run) -> None:
     try:
         for _ in range(_MOST_STARTS):
             stderr = await _exec(launch, argv, turn.prompt, run)
-            if transcript.thread_id or not _LOST_A_RACE.search(stderr):
+            if transcript.thread_id or not LOST_A_RACE.search(stderr):
                 break
     finally:
         with trio.CancelScope(shield=True):

@@ -147,7 +147,11 @@ def main():
         ScriptedModel() as model,
         contextlib.closing(World(Path(top), model)) as world,
     ):
-        print(json.dumps(Soak(world, options.seed, kill_every=25).run(options.jobs), indent=2))
+        try:
+            print(json.dumps(Soak(world, options.seed, kill_every=25).run(options.jobs), indent=2))
+        finally:
+            for pid, command in world.processes().items():
+                print("still running:", pid, command[:200])
 
 
 if __name__ == "__main__":

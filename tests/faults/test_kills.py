@@ -100,8 +100,14 @@ def test_cancelling_during_verify_keeps_the_answer_and_the_whole_patch(world, lo
         "trap '' TERM; sleep 987; exit",
         "(trap '' TERM; sleep 987) & wait; exit",
         "setsid sh -c 'sleep 987; exit' & wait; exit",
+        "bash -c 'set -m; sleep 987 &'; sleep 986; exit",
     ],
-    ids=["codex", "its child", "a child in a session of its own"],
+    ids=[
+        "codex",
+        "its child",
+        "a child in a session of its own",
+        "an orphan in a group of its own",
+    ],
 )
 def test_what_ignores_term_is_killed(world, local, monkeypatch, body):
     monkeypatch.setattr(processes, "GRACE_SECONDS", 0.5)
