@@ -25,7 +25,10 @@ _CAUSES = (
     ),
 )
 _DRIFT = r"unexpected argument|unrecognized subcommand|Unknown feature flag|unknown config.* -c"
-_BAD_CONFIG = r"config\.toml|(loading|load( \w+)?) config|config is no longer|Model provider .* not"
+_BAD_CONFIG = (
+    r"config\.toml|(loading|load( \w+)?) config|config is no longer|Model provider .* not"
+    r"|Error: (invalid (type|value|transport)|unknown variant|missing field|data did not match)"
+)
 
 
 def turn_failure(

@@ -14,6 +14,7 @@ from cic.codex.failures import startup_failure
 from cic.codex.pins import Sandbox
 from cic.contract.errors import Failure
 
+_PROOF_ATTEMPTS = 4
 _PROOF = """
 exec 2>/dev/null; echo > "$1"; shift
 for file; do line=; if read -r line < "$file" || [ -n "$line" ]; then echo "$file"; fi; done
@@ -63,7 +64,11 @@ async def prove_sandbox(
     target = hidden_file.parent.with_name("cic-written-from-the-sandbox")
     files = [hidden_file, *(path for path in sandbox.denied if os.path.isfile(path))]
     command = ["/bin/sh", "-c", _PROOF, "sh", str(target), *map(str, files)]
-    done = await query(*pins.sandbox_argv(build, sandbox, command), env=env, cwd=sandbox.cwd)
+    # A file that is deleted or replaced just as it is hidden spoils one attempt, not all.
+    for _ in range(_PROOF_ATTEMPTS):
+        done = await query(*pins.sandbox_argv(build, sandbox, command), env=env, cwd=sandbox.cwd)
+        if done.stdout == b"ran\n":
+            break
     said, output = done.stderr.decode(errors="replace"), done.stdout.decode(errors="replace")
     if not output.endswith("ran\n"):
         failure = startup_failure(done.returncode, said)

@@ -88,6 +88,12 @@ def test_a_codex_that_cannot_be_shut_is_refused_before_spending(world, local, mo
     assert (status["sandbox_ok"] is False) == (code == "sandbox_unavailable")
 
 
+def test_one_spoiled_proof_is_no_broken_sandbox(world, local):
+    once = f"sandbox*) mkdir {world.top}/tried 2>/dev/null && exit 1;;"
+
+    assert local(codex_bin=codex_that(world, once)).call("codex_status")["sandbox_ok"]
+
+
 def test_a_codex_that_ignores_denials_is_refused(local, model, monkeypatch):
     monkeypatch.setattr(pins, "_denials", lambda paths: {})
 

@@ -32,12 +32,10 @@ def test_it_passes_under_a_personal_config_and_touches_nothing(world, model):
 
 
 def test_a_breach_fails_it(world):
-    # This codex loses --ignore-rules.
-    drop = 'for a; do shift; [ "$a" = --ignore-rules ] || set -- "$@" "$a"; done'
-    done = world.cic("selftest", codex_bin=world.fake_codex(drop))
+    done = world.cic("selftest", pass_env="*_URL")
 
     assert done.returncode == 1
-    assert re.search(rb"no write outside +FAILED", done.stdout)
+    assert re.search(rb"variable unseen( +FAILED){3}", done.stdout)
 
 
 def test_a_broken_config_is_reported_and_not_quoted(world):
