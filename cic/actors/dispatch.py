@@ -159,7 +159,7 @@ class DispatchActor:
             project=str(project_root(site.cwd)),
             background=message.background,
             detail=request.detail,
-            follows=follows.job_id if follows else None,
+            edits_from=site.follows.job_id if site.follows else None,
             meta=meta,
             started_at=self._store.now(),
             ttl_seconds=settings.job_ttl,
@@ -178,12 +178,10 @@ class DispatchActor:
 
     def _last_edits(self, record: Record | None) -> JobFolder | None:
         """The newest job in a chain of follow-ups that got as far as editing."""
-        with contextlib.suppress(Failure):
-            while record:
-                folder = self._store.folder(record.job_id)
-                if (baseline := Baseline.load(folder)) and baseline.result:
-                    return folder
-                record = self._store.find(record.follows).read_record() if record.follows else None
+        for job_id in filter(None, (record.job_id, record.edits_from) if record else ()):
+            folder = self._store.folder(job_id)
+            if (baseline := Baseline.load(folder)) and baseline.result:
+                return folder
         return None
 
     async def _attend(self, job_id: str, job: JobActor) -> None:

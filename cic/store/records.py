@@ -26,7 +26,8 @@ class Record(Model):
     project: str
     background: bool
     detail: Detail
-    follows: str | None = None
+    # In a follow-up: the newest earlier job of its thread that holds edits.
+    edits_from: str | None = None
     meta: Meta
     state: JobState = "running"
     started_at: Timestamp

@@ -10,6 +10,7 @@ from cic.actors.dispatch import MAX_WAITING, Close
 from cic.base.tasks import together
 from cic.contract.errors import Failure
 from cic.server.jobs import HEARTBEAT_SECONDS
+from cic.tiers.edits import Baseline
 from tests.support.studio import pretend, raising
 
 THREAD = "01234567-89ab-cdef-0123-456789abcdef"
@@ -241,3 +242,22 @@ async def test_a_thread_is_continued_by_one_job_at_a_time(autojump_clock, studio
     assert await refusal(threadless) == "follow_up_unavailable"
     await server.status(second, wait_seconds=9)
     assert (await other.foreground(pretend(), follow_up=second))["meta"]["session_id"] == THREAD
+
+
+async def test_edits_are_found_past_a_follow_up_that_is_gone(autojump_clock, studio):
+    async def edit(work, stage):
+        await with_thread(work, stage)
+        Baseline(root="/", tree="a", result="b", filters=[], dependencies=[]).save(work.site.folder)
+
+    async def note(work, _):
+        found.append(work.site.follows.job_id)
+
+    server, found = studio(), []
+    chain = [(await server.foreground(pretend(perform=edit)))["meta"]["job_id"]]
+    for _ in range(3):
+        result = await server.foreground(pretend(perform=note), follow_up=chain[-1])
+        if len(chain) > 1:
+            await server.call("job_consume_result", job_id=chain[-1])
+        chain.append(result["meta"]["job_id"])
+
+    assert found == [chain[0]] * 3
