@@ -16,6 +16,7 @@ _DRAIN_SECONDS = 0.25
 # Reads the child's pid from a pipe that only we hold, then blocks on it. A line means TERM; the
 # pipe's end, even by our SIGKILL, means KILL. Codex gives its helpers and MCP servers groups of
 # their own, so its family is its session, and whatever descends from that while it lives.
+# It is held still while they are listed, or it could start a command that the list misses.
 _GUARD = """
 trap '' HUP INT TERM
 read leader || exit
@@ -30,8 +31,9 @@ family() {
     }'
 }
 read order
+kill -STOP "-$leader"
 known=$(family)
-if [ -n "$order" ]; then kill -TERM "-$leader"; read order; fi
+if [ -n "$order" ]; then kill -TERM "-$leader"; kill -CONT "-$leader"; read order; fi
 kill -KILL "-$leader" $known
 kill -KILL "-$leader" $(family)
 """

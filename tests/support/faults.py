@@ -46,7 +46,10 @@ def supervisor_of(server):
 
 
 def descriptors(pid):
-    return len(os.listdir(f"/proc/{pid}/fd"))
+    """Less the one that a server keeps on each of Codex's databases."""
+    return sum(
+        not os.path.realpath(fd).endswith(".sqlite") for fd in Path(f"/proc/{pid}/fd").iterdir()
+    )
 
 
 def memory_mib(pid, measure="VmRSS"):
