@@ -1,7 +1,9 @@
 """Paths as bytes, as text for display, and inside other text."""
 
+import glob
 import os
 import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -18,6 +20,23 @@ def shown(path: bytes) -> str:
 
 def under(root: Path, path: bytes) -> Path:
     return root / os.fsdecode(path)
+
+
+def expand(patterns: Sequence[str], root: Path | None) -> list[str]:
+    """Each pattern as written and as a glob. Relative ones start at `root`, and need one."""
+    paths = []
+    for pattern in map(os.path.expanduser, patterns):
+        if root or os.path.isabs(pattern):
+            matches = glob.glob(pattern, root_dir=root, recursive=True, include_hidden=True)
+            paths += [os.path.join(root or "", name) for name in (pattern, *matches)]
+    return paths
+
+
+def inside_any(paths: Sequence[str], root: Path) -> Callable[[bytes], bool]:
+    """A test for whether a name relative to `root` is one of `paths`, or lies in one."""
+    prefixes = tuple(os.fsencode(os.path.realpath(path)) + b"/" for path in paths)
+    top = os.fsencode(root)
+    return lambda name: (b"%s/%s/" % (top, name)).startswith(prefixes)
 
 
 def relocate(text: str, old: Path, new: Path) -> str:

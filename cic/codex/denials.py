@@ -1,14 +1,13 @@
 """The paths that Codex's commands cannot read."""
 
 import contextlib
-import glob
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from cic.base.paths import shown
+from cic.base.paths import expand, shown
 from cic.codex.config_files import user_config
 from cic.codex.environment import codex_home
 from cic.config import variable
@@ -33,7 +32,7 @@ def denied_paths(
     """What to hide from a run in the user's folder `root`, or in none."""
     needed = [Path(program).resolve(), *filter(None, [root])]
     stores = [part for store in _existing(_home_stores()) for part in _around(store, needed)]
-    present = _existing([*stores, *_named(deny_read, root), *_thinned(secrets, root)])
+    present = _existing([*stores, *expand(deny_read, root), *_thinned(secrets, root)])
     denied = outermost([*present, *_codex_files(needed)])
     _refuse_impossible(denied, root)
     return denied
@@ -79,15 +78,6 @@ def _codex_files(needed: Sequence[Path]) -> set[Path]:
             databases = _existing(folder.glob("*.sqlite"))
             found |= {Path(f"{file}{end}") for file in databases for end in ("", "-wal")}
     return found
-
-
-def _named(patterns: Sequence[str], root: Path | None) -> list[str]:
-    paths = []
-    for pattern in map(os.path.expanduser, patterns):
-        if root or os.path.isabs(pattern):
-            matches = glob.glob(pattern, root_dir=root, recursive=True, include_hidden=True)
-            paths += [os.path.join(root or "", name) for name in (pattern, *matches)]
-    return paths
 
 
 def _existing(paths: Iterable[str | Path]) -> set[Path]:

@@ -5,10 +5,10 @@ import re
 import stat
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cic.base.paths import under
+from cic.base.paths import inside_any, under
 from cic.base.tasks import in_thread, together
 from cic.git import index
 from cic.git.command import split
@@ -30,6 +30,8 @@ class Selection:
     # As the folder looks, for working in: submodules become plain folders, what a sparse
     # checkout hides is dropped, and edits that git was told to overlook are included.
     as_seen: bool = False
+    # Absolute paths that Codex must not see. Tracked ones are dropped only `as_seen`.
+    denied: Sequence[str] = ()
 
 
 @dataclass
@@ -81,6 +83,13 @@ async def take_snapshot(repository: Repository, shadow: Shadow, selection: Selec
         present, absent = await in_thread(_sort_overlooked, shadow.root, overlooked, snapshot)
         edits += present + absent  # Setting an entry again clears its flags.
         edited += [entry.path for entry in present]
+    if selection.denied:
+        tracked = listing if selection.as_seen else b""
+        dropped, denied = await in_thread(_sort_denied, shadow.root, selection.denied, tracked, new)
+        snapshot.left_out |= dict.fromkeys(sorted(denied), "denied")
+        edits += dropped
+        edited, new = ([path for path in paths if path not in denied] for paths in (edited, new))
+        submodules = [entry for entry in submodules if entry.path not in denied]
     new = await in_thread(_admit, shadow.root, new, selection.untracked, snapshot.left_out)
 
     filtered = await shadow.filtered([*edited, *new, *(entry.path for entry in deleted)])
@@ -138,6 +147,18 @@ def _special_entries(listing: bytes) -> tuple[list[Entry], list[Entry]]:
             elif tag in (b"S", b"s", b"h"):
                 overlooked.append(Entry(path, mode, oid))
     return list(submodules.values()), overlooked
+
+
+def _sort_denied(
+    root: Path, denied: Sequence[str], listing: bytes, new: list[bytes]
+) -> tuple[list[Entry], set[bytes]]:
+    """The index entries to drop, and every denied name."""
+    is_denied = inside_any(denied, root)
+    lines = (line.partition(b"\t") for line in split(listing))
+    dropped = [
+        Entry(path, *tags.split()[1:3]).removed() for tags, _, path in lines if is_denied(path)
+    ]
+    return dropped, {*(entry.path for entry in dropped), *filter(is_denied, new)}
 
 
 def _sort_overlooked(
@@ -229,7 +250,7 @@ async def _add_submodule(
         repository = await discover(folder, shadow.git.timeout)
         path = shadow.path / "modules" / uuid.uuid4().hex
         inner_shadow = await in_thread(Shadow.create, path, repository, shadow.objects)
-        whole = Selection(selection.untracked, as_seen=selection.as_seen)
+        whole = replace(selection, pathspecs=())
         inner = await take_snapshot(repository, inner_shadow, whole)
         if selection.as_seen:
             await index.set_entries(shadow.git, [entry.removed()])

@@ -52,7 +52,8 @@ async def plan_start(request: DelegatePlan, site: Site) -> Start:
     repository = await discover(site.cwd, settings.git_timeout_seconds)
     shadow = await in_thread(Shadow.create, site.folder.path / "git", repository)
     wanted = (request.untracked or settings.untracked) == "include"
-    snapshot = await take_snapshot(repository, shadow, Selection(wanted, as_seen=True))
+    selection = Selection(wanted, as_seen=True, denied=await site.denied(repository.root))
+    snapshot = await take_snapshot(repository, shadow, selection)
     lent = await in_thread(find_dependencies, repository.root, snapshot, settings.dependency_dirs)
     return Start(repository, shadow, snapshot, lent)
 

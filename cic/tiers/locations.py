@@ -21,7 +21,7 @@ _CONTEXT_LINES = 2
 _LONGEST_EXCERPT = 12
 _REDACTION_REACH = 8  # Lines around an excerpt, which may hold a secret's name or label.
 _LINE_BYTES = 1000
-_NO_EXCERPT = ("secret", "filtered", "binary", "not_text")
+_NO_EXCERPT = ("secret", "denied", "filtered", "binary", "not_text")
 
 
 @dataclass

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cic.base.paths import shown
+from cic.base.paths import inside_any, shown
 from cic.base.tasks import in_thread
 from cic.contract.common import Meta
 from cic.contract.errors import Failure
@@ -67,7 +67,8 @@ async def plan_review(request: ReviewTarget, site: Site) -> ReviewPlan:
     unmatched = await _unmatched(repository, shadow, pathspecs, target, [*changed, *left_out])
     meta.paths = request.paths
     left_out |= dict.fromkeys(unmatched, "unmatched")
-    sorted_files = await triage(shadow, target.old, diff, left_out)
+    is_denied = inside_any(await site.denied(repository.root), repository.root)
+    sorted_files = await triage(shadow, target.old, diff, left_out, is_denied)
     if any(os.path.basename(name).startswith(b"AGENTS.") for name in [*changed, *left_out]):
         target.facts.append(_EDITS_INSTRUCTIONS)
 

@@ -37,7 +37,8 @@ async def resolve_target(
     if meta.scope == "working_tree":
         wanted = (request.untracked or site.settings.untracked) == "include"
         staged = await staged_paths(shadow, head, pathspecs)
-        snapshot = await take_snapshot(repository, shadow, Selection(wanted, pathspecs))
+        selection = Selection(wanted, pathspecs, denied=await site.denied(repository.root))
+        snapshot = await take_snapshot(repository, shadow, selection)
         snapshot.left_out |= dict.fromkeys(await flagged_edits(shadow, pathspecs), "overlooked")
         facts.append("The change is the uncommitted work on disk.")
         return Target(head, snapshot, facts, staged=staged)

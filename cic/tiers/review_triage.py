@@ -7,7 +7,7 @@ evidence. In doubt, a file is source.
 import codecs
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -51,7 +51,13 @@ class Triage:
     omitted: dict[bytes, str] = field(default_factory=dict)
 
 
-async def triage(shadow: Shadow, old: str, diff: Diff, left_out: Mapping[bytes, str]) -> Triage:
+async def triage(
+    shadow: Shadow,
+    old: str,
+    diff: Diff,
+    left_out: Mapping[bytes, str],
+    is_denied: Callable[[bytes], bool],
+) -> Triage:
     paths = diff.paths
     doubtful = await in_thread(_doubtful_blobs, diff)
     drivers, marked, samples = await together(
@@ -75,6 +81,8 @@ async def triage(shadow: Shadow, old: str, diff: Diff, left_out: Mapping[bytes, 
     def reason_to_withhold(file: FileDiff) -> str | None:
         if file.is_secret:
             return "secret"
+        if any(is_denied(side.path) for side in file.sides):
+            return "denied"
         if any(is_filtered(side.path) for side in file.sides):
             return refine(file.change.path, "filtered")
         if file.is_binary:

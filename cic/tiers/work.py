@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from cic.base.paths import project_root
+from cic.base.paths import expand, project_root
 from cic.base.tasks import in_thread
 from cic.codex.pins import Sandbox
 from cic.codex.run import Launch, Run
@@ -56,6 +56,11 @@ class Site:
             raise Failure(
                 "input_too_large", message, field=names[-1], limit_bytes=limit, actual_bytes=size
             )
+
+    async def denied(self, root: Path) -> list[str]:
+        """DENY_READ hides a file from commands, so cic must not hand it over either."""
+        patterns = self.settings.deny_read
+        return await in_thread(expand, patterns, root) if patterns else []
 
     def read_only_sandbox(self) -> Sandbox:
         return Sandbox(self.cwd, project_root(self.cwd), self.folder.path / "tmp")

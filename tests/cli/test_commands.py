@@ -143,3 +143,14 @@ def test_other_systems_are_refused(monkeypatch):
 
     with pytest.raises(SystemExit, match="Linux and macOS only"):
         entry.main()
+
+
+def test_a_pre_commit_hook_reviews_what_is_being_committed(world, model):
+    hook = world.repo / ".git/hooks/pre-commit"
+    write(hook.parent, {hook.name: f"#!/bin/sh\nexec '{CIC}' review --scope staged\n"})
+    hook.chmod(0o755)
+    write(world.repo, {"a.txt": "staged only by commit -a\n"})
+
+    world.git("commit", "-a", "-m", "reviewed")
+
+    assert model.was_sent("+staged only by commit -a")
