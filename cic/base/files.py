@@ -43,19 +43,23 @@ def remove(path: Path) -> None:
             return
         shutil.rmtree(path, ignore_errors=True)
         if path.exists():
-            open_up(path)
+            _open_up_all(path)
             shutil.rmtree(path, ignore_errors=True)
 
 
-def open_up(top: Path) -> None:
-    """Give the owner access to every folder from `top` down. Links are not followed."""
-    pending = [str(top)]
-    while pending:
-        folder = pending.pop()
-        if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
-            os.chmod(folder, 0o700)
+def open_up(folder: str | bytes | Path) -> None:
+    """Let the owner list and change a folder."""
+    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        os.chmod(folder, 0o700)
+
+
+def _open_up_all(top: Path) -> None:
+    """Links are not followed."""
+    folders = [str(top)]
+    for folder in folders:
+        open_up(folder)
         with os.scandir(folder) as entries:
-            pending += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+            folders += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
 
 
 class FileLock:

@@ -1,11 +1,9 @@
 """Envelopes, drawn for people."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-
-from rich.console import Console
-from rich.text import Text
 
 from cic.cli.render_run import answer_lines, listed, plan_lines
 from cic.cli.text import Line, duration, line
@@ -21,13 +19,17 @@ def show(envelope: Envelope) -> None:
 
 
 def draw(lines: Iterable[Line], *, to_stderr: bool = False) -> None:
-    console = Console(stderr=to_stderr, soft_wrap=True, highlight=False)
-    if console.is_terminal:
-        console.print(Text("\n").join(Text.assemble(*parts) for parts in lines))
+    stream = sys.stderr if to_stderr else sys.stdout
+    if stream.isatty():
+        from rich.console import Console
+        from rich.text import Text
+
+        styled = Text("\n").join(Text.assemble(*parts) for parts in lines)
+        Console(file=stream, soft_wrap=True, highlight=False).print(styled)
     else:  # Rich would turn tabs into spaces, and takes seconds over a large diff.
         plain = "".join("".join(text for text, _ in parts) + "\n" for parts in lines)
-        console.file.write(plain.encode(console.encoding, "replace").decode(console.encoding))
-        console.file.flush()
+        stream.write(plain.encode(stream.encoding, "replace").decode(stream.encoding))
+        stream.flush()
 
 
 def envelope_lines(envelope: Envelope) -> Iterator[Line]:

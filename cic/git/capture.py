@@ -83,12 +83,12 @@ def _make_readable(scratch: Scratch, work: Path, dependencies: Sequence[bytes]) 
     remove(work)
     work.mkdir()
     shutil.copy2(scratch.index, work / "index")
-    open_up(scratch.tree)
     top = os.fsencode(scratch.tree)
     started = scratch.ready.stat().st_ctime_ns
     aside = {}
     folders = [top]
     for folder in folders:
+        open_up(folder)
         with os.scandir(folder) as found:
             entries = list(found)
         name = folder[len(top) + 1 :]

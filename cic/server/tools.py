@@ -9,6 +9,7 @@ from typing import Any, get_args
 import trio
 
 from cic import __version__
+from cic.base.tasks import in_thread
 from cic.config import Settings
 from cic.contract import requests, results
 from cic.contract.budget import Envelope, fit
@@ -256,6 +257,10 @@ def offered(settings: Settings) -> list[Tool]:
     return [tool for tool in _TABLE if settings.allow_apply or not tool.destructive]
 
 
+def _shaped(result: results.Success, detail: Detail) -> Envelope:
+    return fit(result.envelope(), detail, "The `cic` command prints all of it.")
+
+
 async def call_tool(
     tool: Tool, call: Call, arguments: dict[str, Any], detail: Detail = "summary"
 ) -> Envelope:
@@ -267,7 +272,12 @@ async def call_tool(
         result = await tool.handler(call, tool.request.parse(arguments))
         if isinstance(result, dict):  # A job's result, fitted where it was fetched.
             return result
-        return fit(result.envelope(), detail, "The `cic` command prints all of it.")
+        # Only a workspace has long lists; a status must not pay for a thread.
+        return (
+            await in_thread(_shaped, result, detail)
+            if tool.uses_roots and not tool.background
+            else _shaped(result, detail)
+        )
     except Failure as expected:
         failure = expected
     except OSError as error:

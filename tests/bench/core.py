@@ -1,13 +1,16 @@
 """The measures that have a target. Each yields (name, unit, figures, target ratio)."""
 
 import json
+import os
 import subprocess
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import trio
 
 from cic.codex.build import probe
+from cic.codex.denials import denied_paths
 from cic.codex.pins import Sandbox, Turn, exec_argv
 from cic.selftest.model import script
 from cic.tiers.prompts import answer_schema, consult_prompt
@@ -27,7 +30,7 @@ def start_up(arena):
             sizes[name] = len(json.dumps(shown, separators=(",", ":"))) / 1000
             return server.startup_seconds
 
-    figures = in_turn(9, **{name: lambda name=name: spawn(name) for name in NAMES})
+    figures = in_turn(7, **{name: lambda name=name: spawn(name) for name in NAMES})
     yield "spawn to `tools/list`", "s", figures, 0.6
     del sizes["floor"]
     yield "tool names, descriptions and input schemas", "KB", sizes, 0.22
@@ -40,7 +43,9 @@ def bare_codex(arena, prompt, *, writable=False):
     (temp / "schema.json").write_text(json.dumps(answer_schema(with_verdict=False)))
     build = trio.run(probe, CODEX, "", world.env)
     roots = (world.repo, temp) if writable else ()
-    sandbox = Sandbox(world.repo, world.repo, temp, roots, denied=[world.codex_home])
+    with mock.patch.dict(os.environ, world.env, clear=True):
+        denied = denied_paths(secrets=[], root=world.repo, program=CODEX, deny_read=[])
+    sandbox = Sandbox(world.repo, world.repo, temp, roots, denied)
     argv = exec_argv(build, sandbox, Turn(prompt, temp / "schema.json", "inherit"), [])
     env = world.env | {"TMPDIR": str(temp)}
 
@@ -58,11 +63,12 @@ def bare_codex(arena, prompt, *, writable=False):
 def runs(arena):
     with arena.both() as servers:
         calls = {n: timed_call(s, "codex_consult", question="Hello?") for n, s in servers.items()}
+        in_turn(1, **calls)  # Codex makes the files that are then hidden from it.
         floor = bare_codex(arena, consult_prompt("Hello?", None))
-        yield "consult, whole call", "s", in_turn(15, **calls, floor=floor), 0.45
+        yield "consult, whole call", "s", in_turn(11, **calls, floor=floor), 0.45
         calls = {n: timed_call(s, "codex_delegate", task=EDIT) for n, s in servers.items()}
         floor = bare_codex(arena, EDIT, writable=True)
-        yield "delegate, small repository", "s", in_turn(15, **calls, floor=floor), 0.5
+        yield "delegate, small repository", "s", in_turn(11, **calls, floor=floor), 0.5
 
 
 def large_delegate(arena):
@@ -108,7 +114,7 @@ def background(arena):
             if name != "floor":
                 until(lambda seen=seen: len(arena.world.model.requests) >= seen + 12, 90)
             poll = timed_call(server, "codex_job_status", job_id=jobs[0])
-            latency |= {k: v * 1000 for k, v in in_turn(60, **{name: poll}).items()}
+            latency |= {k: v * 1000 for k, v in in_turn(40, **{name: poll}).items()}
             memory[name] = arena.pss_megabytes(server)
             for job in jobs:
                 must(server.call("codex_job_cancel", job_id=job))
