@@ -12,6 +12,7 @@ from pathlib import Path
 from cic.selftest.model import ScriptedModel
 from tests.bench import core, wide
 from tests.bench.arena import Arena
+from tests.support.driver import Driver
 from tests.support.world import World
 
 PEER = "codex-in-claude==0.24.0"
@@ -27,10 +28,20 @@ def install_peer():
     return HERE / "peer/bin/codex-in-claude-mcp"
 
 
+def plugin_first_start():
+    """With an empty uv cache, so it downloads. The server runs no codex to list its tools."""
+    with tempfile.TemporaryDirectory() as top:
+        subprocess.run(["git", "clone", "-q", HERE.parent, f"{top}/copy"], check=True)
+        env = os.environ | {"UV_CACHE_DIR": f"{top}/cache", "CLAUDE_PLUGIN_DATA": f"{top}/data"}
+        with Driver(["sh", f"{top}/copy/plugin/cic.sh", "serve"], cwd=top, env=env) as server:
+            figures = {"ours": server.startup_seconds}
+    return "plugin's first start, empty uv cache (host's limit: 30 s)", "s", figures, None
+
+
 def leave_the_network():
     """Start again with only loopback, where the system allows it."""
     inside = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    if "CIC_BENCH_INSIDE" not in os.environ and not subprocess.call([*inside, "true"]):
+    if not subprocess.call([*inside, "true"]):
         os.environ["CIC_BENCH_INSIDE"] = "1"
         os.execvp("unshare", [*inside, sys.executable, "-m", "tests.bench", *sys.argv[1:]])
 
@@ -48,9 +59,12 @@ def row(name, unit, figures, target):
 def main():
     chosen = [SUITES[name] for name in sys.argv[1:] or SUITES]
     peer = install_peer()
-    leave_the_network()
-    print("| measure | cic (MCP) | `cic` command | 0.24.0 | floor | ratio | target |")
-    print("|---" * 7 + "|")
+    if "CIC_BENCH_INSIDE" not in os.environ:
+        print("| measure | cic (MCP) | `cic` command | 0.24.0 | floor | ratio | target |")
+        print("|---" * 7 + "|", flush=True)
+        if not sys.argv[1:]:
+            print(row(*plugin_first_start()), flush=True)
+        leave_the_network()
     # Not under /tmp, where codex skips work that it does for a real user.
     with tempfile.TemporaryDirectory(dir="/var/tmp") as top, ScriptedModel() as model:
         world = World(Path(top), model)
