@@ -115,6 +115,9 @@ class JobActor:
                 with trio.move_on_after(seconds):
                     while seconds and self._view().is_running and seen in (None, self._seen()):
                         await (self._changed if seen else self._ended).wait()
+                if self._result is not None:
+                    # The ending is being written, so another server may have reported it already.
+                    await self._ended.wait()
                 return self._view()
             case GetResult():
                 self._is_delivered = True

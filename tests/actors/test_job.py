@@ -1,5 +1,6 @@
 """One job's life: deadlines, waits, progress, cancels and queueing."""
 
+import time
 from functools import partial
 from itertools import pairwise
 
@@ -7,6 +8,7 @@ import pytest
 import trio
 
 from cic.actors.dispatch import MAX_WAITING, Close
+from cic.actors.salvage import store_ending
 from cic.base.tasks import together
 from cic.contract.errors import Failure
 from cic.server.jobs import HEARTBEAT_SECONDS
@@ -261,3 +263,16 @@ async def test_edits_are_found_past_a_follow_up_that_is_gone(autojump_clock, stu
         chain.append(result["meta"]["job_id"])
 
     assert found == [chain[0]] * 3
+
+
+async def test_the_owner_never_says_running_once_another_server_has_said_done(studio, monkeypatch):
+    def store_slowly(*arguments):
+        store_ending(*arguments)
+        time.sleep(0.5)
+
+    monkeypatch.setattr("cic.actors.job.store_ending", store_slowly)
+    server, other = studio(), studio()
+    job_id = await server.start(pretend(0), "the answer")
+
+    assert (await other.status(job_id, wait_seconds=30))["status"] == "done"
+    assert (await server.result(job_id))["ok"]
