@@ -265,14 +265,14 @@ async def test_edits_are_found_past_a_follow_up_that_is_gone(autojump_clock, stu
     assert found == [chain[0]] * 3
 
 
-async def test_the_owner_never_says_running_once_another_server_has_said_done(studio, monkeypatch):
+def test_the_owner_never_says_running_once_another_server_has_said_done(local, monkeypatch):
     def store_slowly(*arguments):
         store_ending(*arguments)
         time.sleep(0.5)
 
     monkeypatch.setattr("cic.actors.job.store_ending", store_slowly)
-    server, other = studio(), studio()
-    job_id = await server.start(pretend(0), "the answer")
+    owner, other = local(), local()
+    job_id = owner.call("codex_review_changes_async")["job_id"]
 
-    assert (await other.status(job_id, wait_seconds=30))["status"] == "done"
-    assert (await server.result(job_id))["ok"]
+    assert other.call("codex_job_status", job_id=job_id, wait_seconds=30)["status"] == "done"
+    assert owner.call("codex_job_result", job_id=job_id)["ok"]
