@@ -57,7 +57,7 @@ class Archive:
         return await in_thread(folder.read_result)
 
     async def survey(self) -> list[Stored]:
-        """Every job worth listing, once orphans are settled and the excess is evicted."""
+        """Every job worth listing, in outline, once orphans are settled and the excess is evicted."""
         stored = []
         for folder, record in await in_thread(self._read_all):
             try:
@@ -72,10 +72,11 @@ class Archive:
         return kept
 
     def _read_all(self) -> list[Stored]:
-        stored = []
+        # Most of a record's memory, and of no use to a list or to eviction.
+        stored, shed = [], {"meta": _no_meta(), "activity": Activity()}
         for folder in self._store.folders():
             try:
-                stored.append((folder, folder.read_record()))
+                stored.append((folder, folder.read_record().model_copy(update=shed)))
             except Failure as failure:
                 stored += self._in_place_of(folder, failure)
         return stored
@@ -96,7 +97,7 @@ class Archive:
             project="",
             background=True,
             detail="summary",
-            meta=Meta(cwd="", isolation="inherit", timeout_seconds=0),
+            meta=_no_meta(),
             state="failed",
             started_at=changed_at,
             finished_at=changed_at,
@@ -137,6 +138,10 @@ class Archive:
     async def _trim_pool(self) -> None:
         with contextlib.suppress(Failure):
             await self._services.worktrees.ask(TrimPool())
+
+
+def _no_meta() -> Meta:
+    return Meta(cwd="", isolation="inherit", timeout_seconds=0)
 
 
 def _is_unsettled(record: Record) -> bool:
