@@ -57,7 +57,7 @@ class Archive:
         return await in_thread(folder.read_result)
 
     async def survey(self) -> list[Stored]:
-        """Every job worth listing, in outline, once orphans are settled and the excess is evicted."""
+        """Each job worth listing, in outline, once orphans are settled and the excess evicted."""
         stored = []
         for folder, record in await in_thread(self._read_all):
             try:
