@@ -47,7 +47,8 @@ async def plan_review(request: ReviewTarget, site: Site) -> ReviewPlan:
     pathspecs = revisions.pathspecs(request.paths or [])
     repository = await discover(site.cwd, settings.git_timeout_seconds)
     shadow = await in_thread(Shadow.create, site.folder.path / "git", repository)
-    target = await resolve_target(request, site, repository, shadow, pathspecs)
+    denied = await site.denied(repository.root)
+    target = await resolve_target(request, site, repository, shadow, pathspecs, denied)
 
     cap = settings.max_input_bytes
     # A very small cap would go to the frame alone, so there the frame comes on top.
@@ -67,7 +68,7 @@ async def plan_review(request: ReviewTarget, site: Site) -> ReviewPlan:
     unmatched = await _unmatched(repository, shadow, pathspecs, target, [*changed, *left_out])
     meta.paths = request.paths
     left_out |= dict.fromkeys(unmatched, "unmatched")
-    is_denied = inside_any(await site.denied(repository.root), repository.root)
+    is_denied = inside_any(denied, repository.root)
     sorted_files = await triage(shadow, target.old, diff, left_out, is_denied)
     if any(os.path.basename(name).startswith(b"AGENTS.") for name in [*changed, *left_out]):
         target.facts.append(_EDITS_INSTRUCTIONS)

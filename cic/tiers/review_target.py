@@ -29,6 +29,7 @@ async def resolve_target(
     repository: Repository,
     shadow: Shadow,
     pathspecs: list[str],
+    denied: list[str],
 ) -> Target:
     meta, head = site.meta, repository.head or repository.empty_tree
     facts = [f"The repository root is {repository.root}."]
@@ -37,7 +38,7 @@ async def resolve_target(
     if meta.scope == "working_tree":
         wanted = (request.untracked or site.settings.untracked) == "include"
         staged = await staged_paths(shadow, head, pathspecs)
-        selection = Selection(wanted, pathspecs, denied=await site.denied(repository.root))
+        selection = Selection(wanted, pathspecs, denied=denied)
         snapshot = await take_snapshot(repository, shadow, selection)
         snapshot.left_out |= dict.fromkeys(await flagged_edits(shadow, pathspecs), "overlooked")
         facts.append("The change is the uncommitted work on disk.")
