@@ -9,14 +9,19 @@ from cic.contract.errors import Failure
 
 _DEFAULT_DELAY_MS = 60_000
 _CLOCK_TIME = re.compile(r"try again at (?:(\w{3}) (\d+)\w\w, (\d{4}) )?(\d+):(\d\d) ([AP])M", re.I)
-_DELAY = re.compile(r"(?:try again|retry) (?:in|after) (\d{1,7}(?:\.\d+)?) ?(ms|s|m|h)", re.I)
+_SPAN = r"(\d{1,7}(?:\.\d+)?) ?(ms|s|m|h|d)[a-z]*"  # As in 1m30s, or 4 days 3 hours.
+_DELAY = re.compile(rf"(?:try again|retry) (?:in|after)(?: ?{_SPAN}){{1,4}}", re.I)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_UNIT_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
+_UNIT_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 
 # Applied to the terminal error alone, in order.
 _CAUSES = (
     ("codex_auth_required", r"status:? 401\b|^Missing environment variable|(sign|log) in again"),
-    ("codex_quota_exceeded", r"^Quota exceeded|insufficient_quota|out of credits"),
+    (
+        "codex_quota_exceeded",
+        r"^Quota exceeded|insufficient_quota|out of credits|hit your spend cap|status:? 402\b"
+        r"|^To use Codex with your ChatGPT plan",
+    ),
     ("codex_rate_limited", r"hit your usage limit|status:? 429\b|rate limit reached"),
     ("input_too_large", r"ran out of room|context_length_exceeded|input_too_large"),
     (
@@ -24,6 +29,7 @@ _CAUSES = (
         r"high demand|at capacity|status:? 5\d\d\b|^stream disconnected|^Connection failed",
     ),
 )
+_NOISE = re.compile(r"WARNING|^\s*\d*\s*\|")
 _DRIFT = r"unexpected argument|unrecognized subcommand|Unknown feature flag|unknown config.* -c"
 _BAD_CONFIG = (
     r"config\.toml|(loading|load( \w+)?) config|config is no longer|Model provider .* not"
@@ -51,18 +57,21 @@ def turn_failure(
 
 def startup_failure(exit_code: int | None, stderr: str) -> Failure:
     """For a codex that ended with no terminal event."""
-    lines = [line for line in stderr.splitlines() if line.strip() and "WARNING" not in line]
-    if "no rollout found" in stderr:
+    # A config error quotes the offending line, which may hold a secret.
+    lines = [line for line in stderr.splitlines() if line.strip() and not _NOISE.search(line)]
+    # Only its last words count: before them it logs what it was doing, file contents included.
+    starts = [number for number, line in enumerate(lines) if re.match(r"[Ee]rror\b", line)]
+    fatal = lines[starts[-1] :] if starts and exit_code in (1, 2) else []
+    said = " ".join(line.strip() for line in fatal)
+    if "no rollout found" in said:
         return Failure("follow_up_unavailable", "Codex no longer has that thread.")
-    if "already has an active writer" in stderr:
+    if "already has an active writer" in said:
         return Failure("thread_busy", "That thread is open elsewhere.", retry_after_ms=5000)
-    if "input_too_large" in stderr:
+    if "input_too_large" in said:
         return Failure("input_too_large", "The prompt is past Codex's 1,048,576 characters.")
-    if re.search(_DRIFT, stderr):
-        return Failure("cli_contract_changed", f"Codex rejects cic's flags: {' '.join(lines[:3])}")
-    if re.search(_BAD_CONFIG, stderr):
-        # Codex quotes the offending line, which may hold a secret.
-        said = " ".join(line.strip() for line in lines if not re.match(r"\s*\d*\s*\|", line))
+    if re.search(_DRIFT, said):
+        return Failure("cli_contract_changed", f"Codex rejects cic's flags: {' '.join(fatal[:3])}")
+    if re.search(_BAD_CONFIG, said):
         said = re.sub(r'(string) ".*"|(variant|integer|point) `[^`]*`', r"\1\2", said)
         return Failure("invalid_codex_config", f"Codex cannot load its config: {said}")
     said = "\n".join(lines[-8:])
@@ -71,7 +80,8 @@ def startup_failure(exit_code: int | None, stderr: str) -> Failure:
 
 def _delay_ms(message: str, quota: Quota | None, now: float) -> int:
     if found := _DELAY.search(message):
-        return round(float(found[1]) * _UNIT_MS[found[2].lower()])
+        spans = re.findall(_SPAN, found[0].lower())
+        return round(sum(float(count) * _UNIT_MS[unit] for count, unit in spans))
     windows = quota.windows.values() if quota else ()
     resets = [w.resets_at for w in windows if w.resets_at and (w.used_percent or 0) >= 100]
     if stated := _stated_minute(message, now):

@@ -15,6 +15,7 @@ def test_each_refusal_by_the_provider_has_its_code(local):
         (refusal(401), "codex_auth_required"),
         (refusal(429), "codex_rate_limited"),
         (refusal(429, type="usage_limit_reached"), "codex_rate_limited"),
+        (refusal(429, type="usage_not_included"), "codex_quota_exceeded"),
         (refusal(400, code="context_length_exceeded"), "input_too_large"),
         (refusal(500), "codex_unavailable"),
         (refusal(503, code="server_is_overloaded"), "codex_unavailable"),
@@ -24,6 +25,24 @@ def test_each_refusal_by_the_provider_has_its_code(local):
 
     assert [error["code"] for error in errors] == [code for _, code in cases]
     assert all(bool(error["retry_after_ms"]) == error["temporary"] for error in errors)
+
+
+def test_a_logged_out_user_is_told_to_log_in(world, local, model, monkeypatch):
+    def no_websocket(handler):
+        handler.send_error(426)
+
+    # With these two answers, codex does not pause between its attempts.
+    monkeypatch.setattr(model.RequestHandlerClass, "do_GET", no_websocket, raising=False)
+    step = refusal(401, message="Missing bearer") | {"headers": {"retry-after": "0"}}
+    (world.codex_home / "auth.json").unlink()
+    (world.codex_home / "config.toml").write_text(
+        f'openai_base_url = "{model.provider["base_url"]}"\nanalytics.enabled = false\n'
+    )
+    error = ask(local(), "codex_consult", step)["error"]
+
+    assert (error["code"], error["temporary"]) == ("codex_auth_required", False)
+    assert "401 Unauthorized: Missing bearer" in error["message"]
+    assert "codex login" in error["repair"]["alternative"]
 
 
 def test_a_rejected_model_or_effort_is_named_and_not_echoed(local):
@@ -64,11 +83,28 @@ def test_failures_at_start(stderr, code):
 
 
 @pytest.mark.parametrize(
+    ("status", "rest"),
+    [
+        (1, "load config.toml"),
+        (-9, "error: unexpected argument"),
+        (1, "error: input_too_large\nError: channel closed"),
+    ],
+)
+def test_a_file_that_codex_quotes_in_its_log_is_not_the_cause(status, rest):
+    log = "2027-01-02T16:59:18Z ERROR codex_core: Failed to find expected lines in a.txt:"
+
+    assert startup_failure(status, f"{log}\n{rest}").error.code == "nonzero_exit"
+
+
+@pytest.mark.parametrize(
     ("message", "code", "delay"),
     [
         ("Quota exceeded. Check your plan and billing details.", "codex_quota_exceeded", None),
         ("Missing environment variable: `MY_KEY`.", "codex_auth_required", None),
         ("Rate limit reached. Please try again in 1.5s.", "codex_rate_limited", 1500),
+        ("Rate limit reached. Please try again in 7m12s.", "codex_rate_limited", 432_000),
+        ("You've hit your usage limit. Try again in 2 days 1 hour.", "codex_rate_limited", 1764e5),
+        ("You hit your spend cap set in your workspace.", "codex_quota_exceeded", None),
         ("Connection failed: error sending request", "codex_unavailable", 60_000),
     ],
 )
