@@ -2,15 +2,16 @@
 
 
 class LineSplitter:
-    """Turns chunks into lines, keeping only the first `limit` bytes of each."""
+    """Turns chunks into lines, keeping only the first `limit` and last `tail` bytes of each."""
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
+    def __init__(self, limit: int, tail: int = 0) -> None:
+        self._limit, self._tail = limit, tail
         self._partial = bytearray()
 
     def feed(self, chunk: bytes) -> list[bytes]:
         first, *lines = chunk.split(b"\n")
-        self._partial += first[: max(0, self._limit - len(self._partial))]
+        self._partial += first
+        del self._partial[self._limit : max(0, len(self._partial) - self._tail)]
         if not lines:
             return []
         complete = [bytes(self._partial), *lines[:-1]]

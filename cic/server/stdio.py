@@ -3,11 +3,15 @@
 import contextlib
 import logging
 import os
-from collections.abc import AsyncIterator
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, cast
 
+import mcp_types as types
+import orjson
 import trio
 from mcp.server.stdio import stdio_server
+from mcp.shared.message import SessionMessage
 
 from cic.actors.services import Services
 from cic.base.lines import LineSplitter
@@ -18,9 +22,29 @@ log = logging.getLogger(__name__)
 
 MAX_REQUEST_BYTES = 64 * 2**20
 
+# Clients put a request's id before its params or after them, beside other short members.
+_EDGE_BYTES = 1024
+_ID = rb'\s*"id"\s*:\s*(-?\d{1,18}|"(?:[^"\\]|\\.)*")\s*'
+_MEMBER = rb'\s*"\w+"\s*:\s*"[^"\\]*"\s*'
+_ID_AT_START = re.compile(rb"\s*\{(?:%s,)*%s," % (_MEMBER, _ID))
+_ID_AT_END = re.compile(rb",%s(?:,%s)*\}\s*$" % (_ID, _MEMBER))
+
+
+def _too_large(line: bytes) -> SessionMessage:
+    """The reply to a request whose middle was dropped. Without one, its caller would wait on."""
+    request_id = None
+    if found := _ID_AT_START.match(line[:_EDGE_BYTES]) or _ID_AT_END.search(line[-_EDGE_BYTES:]):
+        with contextlib.suppress(ValueError):
+            request_id = orjson.loads(found[1])
+    message = f"The request is past {MAX_REQUEST_BYTES} bytes. Name files instead of pasting them."
+    error = types.ErrorData(code=types.INVALID_REQUEST, message=message)
+    return SessionMessage(types.JSONRPCError(jsonrpc="2.0", id=request_id, error=error))
+
 
 class _Pipes:
     """Stdin and stdout for the SDK's transport. Its own use threads, which cannot be cancelled."""
+
+    reply: Callable[[SessionMessage], Awaitable[None]]
 
     def __init__(self, serving: trio.CancelScope) -> None:
         self._serving = serving
@@ -29,11 +53,13 @@ class _Pipes:
         os.dup2(2, 1)  # From here on, a stray print cannot reach the protocol.
 
     async def __aiter__(self) -> AsyncIterator[str]:
-        lines = LineSplitter(MAX_REQUEST_BYTES)
+        lines = LineSplitter(MAX_REQUEST_BYTES, tail=_EDGE_BYTES)
         with contextlib.suppress(trio.BrokenResourceError):
             async for chunk in self._input:
                 for line in lines.feed(bytes(chunk)):
-                    if line.strip():
+                    if len(line) > MAX_REQUEST_BYTES:
+                        await self.reply(_too_large(line))
+                    elif line.strip():
                         yield line.decode(errors="replace")
         log.info("shutting down: stdin ended")
 
@@ -57,4 +83,5 @@ async def serve(services: Services, configuration: Configuration) -> None:
     server = make_server(services, configuration)
     with trio.CancelScope() as serving, contextlib.closing(_Pipes(serving)) as pipes:
         async with stdio_server(cast(Any, pipes), cast(Any, pipes)) as (incoming, outgoing):
+            pipes.reply = outgoing.send
             await server.run(incoming, outgoing, server.create_initialization_options())

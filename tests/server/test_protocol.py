@@ -200,13 +200,15 @@ def test_an_unknown_name_is_answered_with_the_known_ones(server, method, params,
 
 
 def test_malformed_and_huge_requests_leave_the_server_running(server):
+    huge = b'{"id": "inner", "text": "%s", "id": "inner"}' % (b"x" * (MAX_REQUEST_BYTES + 5000))
     for line in (
         *(b"", b"{", b"[]", b"null", b"\xff\xfe\x00", b"[" * 100_000),
         b'{"jsonrpc": "2.0", "id": "a", "method": 7}',
         b'{"jsonrpc": "2.0", "id": "b", "result": {}}',
         b'{"jsonrpc": "2.0", "id": "c", "method": "tools/call", "params": {"name": "\\ud800"}}',
         b'{"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": []}}',
-        b"x" * (MAX_REQUEST_BYTES + 1),
+        b'{"jsonrpc": "2.0", "id": "d", "method": "ping", "params": %s}' % huge,
+        b'{"method":"ping","params":%s,"jsonrpc":"2.0","id":-1}' % huge,
     ):
         server.send_bytes(line + b"\n")
 
@@ -215,7 +217,8 @@ def test_malformed_and_huge_requests_leave_the_server_running(server):
         error = server.request("tools/call", params)["error"]
         assert (error["code"], "mistyped" in str(error)) == (INVALID_PARAMS, False)
     assert server.call("codex_job_list")["ok"]
-    assert {"a", "c"} <= {reply.get("id") for reply in server.notifications if "error" in reply}
+    refused = {reply.get("id") for reply in server.notifications if "error" in reply}
+    assert {"a", "c", "d", -1} <= refused
 
 
 def test_progress_goes_only_to_a_call_that_asks_for_it(server):
