@@ -13,6 +13,7 @@ T = TypeVar("T")
 _CODE_FENCE = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL)
 _MOST_ITEMS = 1000
 LISTS = ("questions", "assumptions", "next_steps")
+_FIELDS = {"summary", "findings", "verdict", "confidence", *LISTS}
 
 
 @dataclass
@@ -78,6 +79,9 @@ def read_answer(text: str, clean: Callable[[str], str]) -> Reading:
     ]
     malformed = first("malformed findings", [item for item, finding in checked if not finding])
     flaws += [f"A malformed finding, as given: {prose(item)}" for item in malformed]
+    # A provider that ignores the schema may put its findings under any name.
+    if unasked := {name: value for name, value in parsed.items() if value and name not in _FIELDS}:
+        flaws.append(f"Codex's answer also holds: {prose(unasked)}")
     if parsed.get("verdict") in get_args(Verdict):
         reading.verdict = parsed["verdict"]
     if parsed.get("confidence") in get_args(Confidence):

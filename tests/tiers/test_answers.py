@@ -78,3 +78,9 @@ def test_every_text_is_cleaned_whatever_its_shape():
     assert "a1B2c3" not in repr(reading)
     assert reading.lists["questions"] == [MARKER]
     assert reading.findings[0].title == f"{MARKER}\ufffd"
+
+
+def test_what_stands_under_another_name_is_quoted():
+    reading = read({"summary": "Fine.", "verdict": "pass", "issues": ["A race."], "other": []})
+
+    assert reading.flaws == ["""Codex's answer also holds: {"issues": ["A race."]}"""]
