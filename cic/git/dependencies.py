@@ -2,18 +2,20 @@
 
 Each folder is rebuilt as a few real folders full of links into the user's copy, which the
 sandbox cannot write. Whatever pointed at the user's source is made to point at the scratch
-tree, or the tests would pass on the unedited code.
+tree, or the tests would pass on the unedited code. That takes a real copy of some Node packages.
 """
 
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cic.base.files import read_or_empty
 from cic.base.paths import under
 from cic.git.files import can_be_folder
+from cic.git.node_packages import workspace_dependents
 from cic.git.snapshot import Snapshot
 
 _USUAL = ("node_modules", ".venv", "venv", "vendor")
@@ -45,16 +47,24 @@ def find_dependencies(root: Path, snapshot: Snapshot, more: Sequence[str]) -> li
 
 
 def lend(root: Path, tree: Path, dependencies: Sequence[bytes]) -> None:
-    for path in dependencies:
-        source, target = under(root, path).resolve(), under(tree, path)
+    # Outermost first: pnpm links a workspace package's needs into the root's folder.
+    sources = {p: under(root, p).resolve() for p in sorted(dependencies, key=_depth)}
+    modules = [sources[path] for path in sources if os.path.basename(path) == b"node_modules"]
+    copied = workspace_dependents(root, modules)
+    for path, source in sources.items():
+        target = under(tree, path)
         # A follow-up's earlier edits may have put anything there, a link included.
         if os.path.lexists(target) or not can_be_folder(target.parent):
             continue
         target.parent.mkdir(parents=True, exist_ok=True)
         if source.is_dir():
-            _Loan(root, tree, source, target).rebuild("")
+            _Loan(root, tree, source, target, copied).rebuild("")
         else:
             target.symlink_to(source)
+
+
+def _depth(path: bytes) -> int:
+    return path.count(b"/")
 
 
 def _repoint(text: str, moves: Mapping[Path, Path]) -> str:
@@ -65,10 +75,13 @@ def _repoint(text: str, moves: Mapping[Path, Path]) -> str:
 
 
 class _Loan:
-    def __init__(self, root: Path, tree: Path, source: Path, target: Path) -> None:
+    def __init__(
+        self, root: Path, tree: Path, source: Path, target: Path, copied: set[str]
+    ) -> None:
         self._root, self._tree, self._source, self._target = root, tree, source, target
+        self._copied, self._holders = copied, {os.path.dirname(path) for path in copied}
 
-    def rebuild(self, folder: str) -> None:
+    def rebuild(self, folder: str, *, as_copy: bool = False) -> None:
         (self._target / folder).mkdir()
         with os.scandir(self._source / folder) as entries:
             for entry in entries:
@@ -78,8 +91,12 @@ class _Loan:
                     continue
                 if entry.is_symlink():
                     os.symlink(self._redirect(entry.path), target)
-                elif entry.is_dir() and _OPENED.fullmatch(name):
+                elif entry.is_dir() and (as_copy or entry.path in self._copied):
+                    self.rebuild(name, as_copy=True)
+                elif entry.is_dir() and (_OPENED.fullmatch(name) or entry.path in self._holders):
                     self.rebuild(name)
+                elif as_copy and entry.is_file() and os.access(entry, os.R_OK):
+                    shutil.copy(entry, target)
                 elif not (entry.is_file() and self._copy_pointer(entry, name)):
                     os.symlink(entry.path, target)
 

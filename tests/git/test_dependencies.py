@@ -1,4 +1,8 @@
+import json
+import os
 from pathlib import Path
+
+import pytest
 
 from cic.git.dependencies import scratch_variables
 from tests.support.trees import texts
@@ -26,6 +30,36 @@ def test_an_active_environment_outside_the_repository_is_outranked(world, bench)
     run = bench.delegate(env={"PATH": f"{world.top}/active/bin:{world.env['PATH']}"})
 
     assert run.sandbox.variables["PYTHONPATH"] == f"{run.sandbox.root}/src"
+
+
+@pytest.mark.parametrize("home", ["{name}", ".pnpm/{name}@1/node_modules/{name}"])
+def test_a_package_that_imports_a_workspace_package_gets_the_edited_one(world, bench, home):
+    world.commit({".gitignore": "node_modules/\n", "lib/index.js": "module.exports = 'old'"})
+    modules = world.repo / "node_modules"
+
+    def link(place, aim):
+        place.parent.mkdir(parents=True, exist_ok=True)
+        if not place.exists():
+            place.symlink_to(os.path.relpath(aim, place.parent))
+
+    places = {"lib": world.repo / "lib"}
+    for name, need in {"plugin": "lib", "preset": "plugin", "other": "fs"}.items():
+        place = places[name] = modules / home.format(name=name)
+        manifest = json.dumps({"peerDependencies": {need: "*"}})
+        write(place, {"package.json": manifest, "index.js": f"module.exports = require('{need}')"})
+        if need in places:
+            link(place.parent / need, places[need])
+    link(world.repo / "app/node_modules/preset", places["preset"])
+    write(world.repo, {"app/package.json": "{}"})
+    for name in ("lib", "other"):
+        link(modules / name, places[name])
+    run = bench.delegate(
+        """echo 'module.exports = "new"' > lib/index.js; cd app; node -p "require('preset')"
+        node -p "require.resolve('other')" """
+    )
+
+    assert run.output.decode().split() == ["new", f"{places['other']}/index.js"]
+    assert (run.result.patch.files, run.uncarried) == (["lib/index.js"], {})
 
 
 def test_more_paths_are_lent_by_name_and_files_written_among_them_are_saved(world, bench):
