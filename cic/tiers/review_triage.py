@@ -1,7 +1,8 @@
 """Which changed files are source, which are generated, and which cannot be shown.
 
 A `pass` survives the omission of generated and binary files, so those two labels take
-evidence. In doubt, a file is source.
+evidence. In doubt, a file is source. Content is easy to imitate, so a new file that could be run
+is never excused by its content alone.
 """
 
 import codecs
@@ -24,7 +25,7 @@ _LOCKFILE = re.compile(
     rb"((package-lock|npm-shrinkwrap|packages\.lock)\.json|pnpm-lock\.yaml|go(\.work)?\.sum"
     rb"|Package\.resolved|.+\.(lock|lockfile|(js|css)\.map))"
 )
-# These get loaded and run, so the name alone is not enough: the content must agree.
+# These get loaded and run, so the content must agree with the name, before the change too.
 _BUILT = {
     re.compile(rb".+\.min\.([cm]?js|css)"): re.compile(rb"^.{500}", re.MULTILINE),
     re.compile(rb".+(\.pb\.(go|cc|h)|_pb2(_grpc)?\.pyi?)"): re.compile(rb"(?i)do not edit"),
@@ -34,6 +35,15 @@ _SOURCE = re.compile(
     rb".*\.(py[iw]?|[cm]?[jt]sx?|c|h|[ch]pp|cc|cs|go|rs|java|kts?|swift|rb|php|pl|lua|sql|scala|vb"
     rb"|(ba|z)?sh|ps[dm]?1|bat|cmd|html?|css|vue|svelte|json|ya?ml|toml|xml|ini|cfg|tf|rc|md|txt)"
     rb"|Makefile|Dockerfile",
+    re.IGNORECASE | re.DOTALL,
+)
+# No tool runs a file for having one of these names.
+_DATA = re.compile(
+    rb".+\.(a?png|jpe?g|gif|webp|avif|hei[cf]|jxl|bmp|tiff?|ico|icns|cur|psd|ai|xcf|svgz|exr|hdr"
+    rb"|tga|dds|ktx2?|sketch|fig|blend|fbx|glb|stl|woff2?|[ot]tf|ttc|eot|mp[34]|m4[av]|mov|avi|mkv"
+    rb"|webm|og[agv]|opus|wav|flac|aac|aiff?|midi?|pdf|docx?|xlsx?|pptx?|od[tsp]|epub|zip|tar|t?gz"
+    rb"|bz2|xz|zst|7z|br|lz4|rar|parquet|arrow|feather|avro|orc|np[yz]|h5|hdf5|mat|onnx|safetensors"
+    rb"|gguf|db|sqlite3?|mo|der|cer|crt|pcap(ng)?|pb|bin|dat|raw|lockb)|\.DS_Store",
     re.IGNORECASE | re.DOTALL,
 )
 _NOT_PROSE = re.compile("[\x01-\x08\x0e-\x1f\ufffd]")
@@ -76,7 +86,8 @@ async def triage(
         if reason == "dependencies" and any(os.path.lexists(place / name) for name in _RECEIPTS):
             return "generated"
         is_bulky = reason == "too_large" or (reason == "filtered" and drivers[path] == "lfs")
-        return "binary" if is_bulky and _is_binary(path, _sample_on_disk(place)) else reason
+        is_new = reason == "too_large"
+        return "binary" if is_bulky and _is_binary(path, _sample_on_disk(place), is_new) else reason
 
     def reason_to_withhold(file: FileDiff) -> str | None:
         if file.is_secret:
@@ -86,15 +97,17 @@ async def triage(
         if any(is_filtered(side.path) for side in file.sides):
             return refine(file.change.path, "filtered")
         if file.is_binary:
-            is_binary = all(_is_binary(side.path, samples.get(side.oid)) for side in file.sides)
-            return "binary" if is_binary else "not_text"
+            is_new = file.change.status in "AR"
+            verdicts = (_is_binary(side.path, samples.get(side.oid), is_new) for side in file.sides)
+            return "binary" if all(verdicts) else "not_text"
         return None
 
-    def is_generated(side: Entry) -> bool:
+    def is_generated(file: FileDiff, side: Entry) -> bool:
         name, sample = os.path.basename(side.path), samples.get(side.oid)
         if side.mode != GITLINK and side.path in marked:
             return True
-        is_built = sample is not None and any(kind.fullmatch(name) for kind in sample.built_as)
+        kinds = sample.built_as if sample and file.change.status != "A" else ()
+        is_built = any(kind.fullmatch(name) for kind in kinds)
         return side.mode == b"100644" and (is_built or bool(_LOCKFILE.fullmatch(name)))
 
     def sort() -> Triage:
@@ -106,7 +119,9 @@ async def triage(
                 continue
             if file.change.new.mode == GITLINK:
                 result.omitted[path] = "submodule"
-            is_all_generated = path not in result.omitted and all(map(is_generated, file.sides))
+            is_all_generated = path not in result.omitted and all(
+                is_generated(file, side) for side in file.sides
+            )
             (result.generated if is_all_generated else result.source).append(file)
         return result
 
@@ -135,8 +150,10 @@ def _is_text(start: bytes) -> bool:
     return len(rest) * 5 >= len(start) and odd * 10 <= len(rest)
 
 
-def _is_binary(path: bytes, sample: _Sample | None) -> bool:
-    return not (sample is None or sample.is_text or _SOURCE.fullmatch(os.path.basename(path)))
+def _is_binary(path: bytes, sample: _Sample | None, is_new: bool) -> bool:
+    name = os.path.basename(path)
+    name_agrees = _DATA.fullmatch(name) if is_new else not _SOURCE.fullmatch(name)
+    return bool(name_agrees and sample and not sample.is_text)
 
 
 def _sample_on_disk(path: Path) -> _Sample | None:
