@@ -44,7 +44,8 @@ def _rewrite(diff: Diff) -> None:
             else:
                 for done in range(0, size, _BLOCK):
                     target.write(source.read(min(_BLOCK, size - done)))
+            shift = target.tell() - file.end
             for hunk in file.hunks:
-                hunk.offset += target.tell() - file.end
+                hunk.offset, hunk.origin = hunk.offset + shift, hunk.origin + shift
             file.end = target.tell()
     os.replace(repaired, diff.path)
