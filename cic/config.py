@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
 from cic.contract.common import Isolation, Model, Untracked
-from cic.contract.errors import Failure
+from cic.contract.errors import Failure, reason_of
+from cic.redact import printable
 
 PREFIX = "CODEX_IN_CLAUDE_"
 
@@ -26,13 +27,21 @@ BOUNDS = {
     "max_parallel": (1, 128),
 }
 
+# `$HOME/x` too: nothing expands it in Claude Code's settings.json.
+_PLACEHOLDER = re.compile(r"\$\{[^}]*\}|(^|[,\s])\$[A-Z_]+(/|,|$)")
+# Taken for a name, such an item would match nothing, and DENY_READ would hide nothing.
+_OTHER_LIST_SYNTAX = re.compile(r"""^\[?\s*["']|[:;\s]~?/|\{[^}]*$""")
+
 
 def clamp(value: int, low: int, high: int) -> int:
     return max(low, min(value, high))
 
 
-def _split(value: Any) -> Any:
-    return [part.strip() for part in value.split(",") if part.strip()]
+def _split(value: str) -> list[str]:
+    items = [part.strip() for part in re.split("[,\n]", value) if part.strip()]
+    if any(map(_OTHER_LIST_SYNTAX.search, items)):
+        raise ValueError("separate items by commas alone, with no quotes, [] or {a,b}")
+    return items
 
 
 def _absolute(path: Path) -> Path:
@@ -87,8 +96,8 @@ class Settings(Model):
         given = {}
         for name in cls.model_fields:
             value = environ.get(variable(name), "").strip()
-            if re.search(r"\$\{[^}]*\}", value):
-                message = f"{variable(name)} still holds a ${{...}} placeholder."
+            if _PLACEHOLDER.search(value):
+                message = f"{variable(name)} still holds a $NAME placeholder."
                 raise Failure("unexpanded_env_placeholder", message, field=variable(name))
             if value:
                 given[name] = value
@@ -97,7 +106,7 @@ class Settings(Model):
         except ValidationError as rejection:
             error = rejection.errors()[0]
         name = variable(str(error["loc"][0]))
-        raise Failure("invalid_config", f"{name} cannot be read: {error['msg']}.", field=name)
+        raise Failure("invalid_config", f"{name} cannot be read: {reason_of(error)}.", field=name)
 
     def clamped(self) -> Self:
         inside = {name: clamp(getattr(self, name), *bounds) for name, bounds in BOUNDS.items()}
@@ -123,3 +132,6 @@ class Configuration:
             for name, (low, high) in BOUNDS.items()
             if getattr(self.written, name) != getattr(self.settings, name)
         ]
+        known = set(map(variable, Settings.model_fields))
+        unknown = (name for name in environ if name.startswith(PREFIX) and name not in known)
+        self.warnings += [f"{printable(name)} is not a setting." for name in sorted(unknown)]

@@ -40,6 +40,7 @@ def test_settings_are_read_as_people_type_them():
         ("supported_versions", "newest", "invalid_config"),
         ("pass_env", "A=hunter2", "invalid_config"),
         ("model", "${user_config.model}", "unexpanded_env_placeholder"),
+        ("state_dir", "$HOME/jobs", "unexpanded_env_placeholder"),
     ],
 )
 def test_an_unreadable_setting_is_named_by_every_call_and_not_echoed(
@@ -51,6 +52,25 @@ def test_an_unreadable_setting_is_named_by_every_call_and_not_echoed(
     assert error["details"]["field"] == f"CODEX_IN_CLAUDE_{name.upper()}"
     assert value not in str(error)
     assert not model.requests
+
+
+@pytest.mark.parametrize(
+    "value", ["~/a:~/b", "/a;/b", "~/a ~/b", '["~/a"]', "a, '~/b'", "*.{db,pem}", "a, $HOME/b"]
+)
+def test_a_list_that_would_hide_nothing_is_refused(value):
+    assert configure(deny_read=value).problem.error.details.field == "CODEX_IN_CLAUDE_DENY_READ"
+
+
+def test_a_list_may_span_lines_and_hold_odd_names():
+    names = ("~/My Files", "[ab]*.db", "app/$id/{x}.json", "it's:here")
+
+    assert configure(deny_read="\r\n".join(names)).settings.deny_read == names
+
+
+def test_a_misspelt_setting_is_pointed_out():
+    assert configure(deny_reads="a", model="m").warnings == [
+        "CODEX_IN_CLAUDE_DENY_READS is not a setting."
+    ]
 
 
 def test_a_number_out_of_range_is_clamped_and_status_says_so(local):

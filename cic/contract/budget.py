@@ -35,7 +35,7 @@ def unappliable(preview: str) -> str:
     return _REFUSAL + preview.removeprefix(_REFUSAL)
 
 
-def cut_at_line(text: str, limit: int) -> str:
+def _cut_at_line(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: text.rfind("\n", 0, limit) + 1]
 
 
@@ -67,7 +67,7 @@ def fit(envelope: Envelope, detail: Detail, rest: str) -> Envelope:
     if preview:
         kept, room = preview, limit - _size(fitted)
         while _size(kept) > room and kept:
-            kept = cut_at_line(kept, len(kept) * max(0, room) // _size(kept))
+            kept = _cut_at_line(kept, len(kept) * max(0, room) // _size(kept))
         fitted["diff"] = kept
         if kept != preview:
             mark_preview(fitted, kept)

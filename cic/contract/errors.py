@@ -1,6 +1,6 @@
 """Error codes, what to do about each, and the envelope that carries them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from cic.contract.common import Finding, Meta, Model, Patch, ReviewFinding, Uncarried
@@ -182,6 +182,12 @@ class Failure(Exception):
             ),
             **more,
         )
+
+
+def reason_of(rejection: Mapping[str, Any]) -> str:
+    """Why pydantic rejected a value, without the value."""
+    is_garbled = rejection["type"] == "string_unicode"
+    return "must be UTF-8" if is_garbled else rejection["msg"].removeprefix("Value error, ")
 
 
 def store_failure(error: OSError) -> Failure:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 
 from cic.contract.common import Detail, Isolation, Model, Scope, Untracked
-from cic.contract.errors import Failure, Problem
+from cic.contract.errors import Failure, Problem, reason_of
 from cic.redact import sanitize
 
 MAX_WAIT_SECONDS = 1800
@@ -27,6 +27,7 @@ def _fits_argv(text: str) -> str:
 Text = Annotated[str, AfterValidator(_not_blank)]
 Argument = Annotated[str, AfterValidator(_fits_argv)]
 Name = Annotated[Argument, AfterValidator(str.strip)]
+Keyword = Annotated[Name, AfterValidator(str.lower)]
 JobId = Annotated[Text, AfterValidator(lambda text: text.strip().lower())]
 
 
@@ -56,9 +57,7 @@ class Request(Model):
                 field=sanitize(name, 60), reason="unknown argument", allowed_values=known
             )
         allowed = cls.input_schema()["properties"].get(name, {}).get("enum")
-        is_garbled = error["type"] == "string_unicode"
-        reason = "must be UTF-8" if is_garbled else error["msg"].removeprefix("Value error, ")
-        return Problem(field=name, reason=reason, allowed_values=allowed)
+        return Problem(field=name, reason=reason_of(error), allowed_values=allowed)
 
     @classmethod
     def input_schema(cls) -> dict[str, Any]:
@@ -91,7 +90,7 @@ class WithContext(Request):
 
 
 class RunRequest(WithModel, Isolated):
-    reasoning_effort: Name | None = Field(None, description="e.g. low, medium, high")
+    reasoning_effort: Keyword | None = Field(None, description="e.g. low, medium, high")
     follow_up: JobId | None = Field(None, description="Job id whose thread to continue")
     timeout_seconds: int | None = None
     detail: Detail = "summary"
