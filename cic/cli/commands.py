@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import click
 
 from cic import __version__
+from cic.cli.front import INTERRUPTED, fork_front
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -31,7 +32,7 @@ _folder = click.option(
 )
 _job = _stack(click.argument("job_id", metavar="JOB"), _json)
 _context = click.option(
-    "--context", "extra_context", metavar="TEXT", help="More for Codex to know."
+    "--context", "extra_context", metavar="TEXT", help="More for Codex to know. `-` reads stdin."
 )
 _snapshot = _stack(
     click.option("--untracked", type=_choice("include", "exclude"), help="New files [include]."),
@@ -50,16 +51,17 @@ _run = _stack(
 
 
 def _call(tool: str, **options: Any) -> NoReturn:
+    if options.get("extra_context") == "-":
+        options["extra_context"] = _stdin()
     front = None
     if options.pop("background", False):
-        from cic.cli.front import fork_front
-
         tool, front = f"{tool}_async", fork_front()
     if options.get("workspace_root"):
         options["workspace_root"] = os.path.abspath(os.path.expanduser(options["workspace_root"]))
     from cic.cli.invoke import invoke
 
-    sys.exit(invoke(tool, front, **options))
+    # All output is flushed. Python's own exit is slow, and makes a closed pipe status 120.
+    os._exit(invoke(tool, front, **options))
 
 
 def _run_or_plan(tool: str, planner: str, unused: tuple[str, ...], **options: Any) -> NoReturn:
@@ -69,14 +71,30 @@ def _run_or_plan(tool: str, planner: str, unused: tuple[str, ...], **options: An
     _call(planner, **{name: value for name, value in options.items() if name not in unused})
 
 
-def _text(words: tuple[str, ...]) -> str:
-    if words != ("-",):
-        return " ".join(words)
+def _stdin() -> str:
+    if not sys.stdin or sys.stdin.closed:
+        raise click.UsageError("`-` needs an open stdin, and can read it only once.")
     # Other encodings and oversized input are refused where all arguments are checked.
-    return sys.stdin.buffer.read(2**26).decode("utf-8-sig", "surrogateescape")
+    with sys.stdin:
+        return sys.stdin.buffer.read(2**26).decode("utf-8-sig", "surrogateescape")
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+def _text(words: tuple[str, ...]) -> str:
+    return _stdin() if words == ("-",) else " ".join(words)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # Click would exit with 1, which is a verdict here.
+            sys.exit(INTERRUPTED)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__)
 def cic() -> None:
     """Second opinions, reviews and delegated patches from OpenAI's Codex.

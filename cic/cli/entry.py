@@ -10,15 +10,21 @@ def _begin() -> None:
     gc.disable()  # Imports make no garbage, and collecting slows them. `session` turns it on.
 
 
+def _defer_validators() -> None:
+    """The SDK defines hundreds of models and unions, and a session uses a few."""
+    import pydantic
+
+    pydantic.BaseModel.model_config["defer_build"] = True
+    # Adapters have no public default. Should this name change, start-up is only slower.
+    pydantic.TypeAdapter._defer_build = True  # type: ignore[assignment]
+
+
 def serve() -> None:
     _begin()
     from cic.cli.front import fork_front
 
     front = fork_front()
-    import pydantic
-
-    # The SDK defines hundreds of models and a session uses a few, so build each on first use.
-    pydantic.BaseModel.model_config["defer_build"] = True
+    _defer_validators()
     from cic.cli.serve import serve_mcp
 
     serve_mcp(front)

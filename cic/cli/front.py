@@ -5,6 +5,8 @@ import os
 import signal
 import sys
 
+INTERRUPTED = 130  # A shell's status for SIGINT.
+
 
 class Front:
     """The supervisor's handle on its front."""

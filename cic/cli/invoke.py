@@ -2,14 +2,14 @@
 
 import contextlib
 import sys
-from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 import orjson
 
 from cic.actors.services import Services
-from cic.cli.front import Front
-from cic.cli.session import INTERRUPTED, run_session
+from cic.cli.activity import activity_line
+from cic.cli.front import INTERRUPTED, Front
+from cic.cli.session import run_session
 from cic.config import Configuration
 from cic.contract.budget import Envelope
 from cic.contract.requests import MAX_WAIT_SECONDS
@@ -31,7 +31,7 @@ def invoke(
     calls: list[Call] = []
 
     async def command(services: Services, configuration: Configuration) -> int:
-        with _activity_line(is_wanted=until_done or (tool.spends and not front)) as progress:
+        with activity_line(is_wanted=until_done or (tool.spends and not front)) as progress:
             while True:
                 calls.append(Call(services, configuration, progress=progress))
                 envelope = await call_tool(tool, calls[-1], arguments, "full")
@@ -65,25 +65,3 @@ def _print(envelope: Envelope, as_json: bool) -> None:
         from cic.cli.render import show
 
         show(envelope)
-
-
-@contextlib.contextmanager
-def _activity_line(*, is_wanted: bool) -> Iterator[Callable[[str], Awaitable[None]] | None]:
-    if not (is_wanted and sys.stderr.isatty()):
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-    from rich.table import Column
-
-    one_line = Column(no_wrap=True, overflow="ellipsis", ratio=1)
-    text = TextColumn("{task.description}", markup=False, table_column=one_line)
-    console = Console(stderr=True)
-    columns = (SpinnerColumn(), TimeElapsedColumn(), text)
-    with Progress(*columns, console=console, transient=True, expand=True) as line:
-        task = line.add_task("preparing", total=None)
-
-        async def update(message: str) -> None:
-            line.update(task, description=message)
-
-        yield update

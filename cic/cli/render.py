@@ -12,6 +12,17 @@ from cic.contract.budget import Envelope
 _STATE_STYLES = {"running": "cyan", "done": "green", "cancelled": "yellow"}
 _BAR_CELLS = 24
 _TITLE_CELLS = 46  # Keeps a row of the job list within 100 columns.
+# In place of the repairs that speak of tools, arguments or the host.
+_ADVICE = {
+    "job_not_found": "`cic jobs --all` lists the jobs.",
+    "timeout": "Raise --timeout, or use --background.",
+    "invalid_config": "Correct or unset the named setting.",
+    "unexpanded_env_placeholder": "Give the variable a value, or unset it.",
+    "invalid_codex_config": "Correct Codex's config.toml, or pass --isolation ignore-config.",
+    "not_a_git_repo": "Point -C at a repository, or run `git init`.",
+    "follow_up_unavailable": "Run it again without --follow-up.",
+    "apply_conflict": "`cic delegate --follow-up JOB` redoes the work on the current files.",
+}
 
 
 def show(envelope: Envelope) -> None:
@@ -52,12 +63,10 @@ def _error(envelope: Envelope) -> Iterator[Line]:
     yield line((f"{error['code']}: ", "bold red"), message)
     if error["code"] == "job_running":
         yield line(f"`cic watch {error['repair']['arguments']['job_id'][:8]}` waits for it.")
-    elif error["code"] == "job_not_found":
-        yield line("`cic jobs --all` lists the jobs.")
     elif error["retry_after_ms"]:
         yield line(f"Try again in {duration(error['retry_after_ms'] / 1000)}.")
     else:
-        yield line(error["repair"]["alternative"])
+        yield line(_ADVICE.get(error["code"], error["repair"]["alternative"]))
     if envelope.keys() & {"patch", "summary", "not_in_patch"}:
         yield from answer_lines(envelope)
 

@@ -16,7 +16,7 @@ from cic.actors.mailbox import Gone
 from cic.actors.services import Services
 from cic.actors.supervisor import supervise
 from cic.base.tasks import first_error
-from cic.cli.front import Front, stop_signals
+from cic.cli.front import INTERRUPTED, Front, stop_signals
 from cic.config import Configuration
 from cic.logs import start_logging
 from cic.redact import sanitize
@@ -24,7 +24,6 @@ from cic.store.store import Store
 
 log = logging.getLogger(__name__)
 
-INTERRUPTED = 130
 CRASHED = 70
 
 Command = Callable[[Services, Configuration], Awaitable[int]]

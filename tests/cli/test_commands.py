@@ -1,10 +1,13 @@
 import json
+import os
 import signal
+import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
-from cic.cli import entry
+from cic.cli import commands, entry
 from cic.selftest.model import script
 from tests.support.terminal import Terminal
 from tests.support.world import CIC, until, write
@@ -28,7 +31,7 @@ def test_consult_reads_stdin_and_prints_the_envelope(world, model):
         "-",
         "--json",
         "--effort",
-        "high",
+        "High",
         "-C",
         "repo",
         cwd=world.top,
@@ -47,7 +50,8 @@ def test_review_shows_findings_in_their_code_and_exits_by_its_verdict(world):
     invented = FINDING | {"severity": "nit", "file": "nowhere.py"}
     answer = script({"say": {"verdict": "fail", "findings": [invented, FINDING]}})
 
-    failed, passed = world.cic("review", "--context", answer), world.cic("review", "a.txt")
+    failed = world.cic("review", "--context", "-", stdin=answer.encode())
+    passed = world.cic("review", "a.txt")
 
     text = failed.stdout.decode()
     assert (failed.returncode, passed.returncode) == (1, 0)
@@ -136,6 +140,43 @@ def test_status_draws_the_quota_and_fails_when_codex_is_missing(world, local):
     assert (ready.returncode, missing.returncode) == (0, 1)
     assert f"5h     {'█' * 21}{'░' * 3}  88% left, resets in " in ready.stdout.decode()
     assert missing.stdout.startswith(b"Not ready: CODEX_IN_CLAUDE_CODEX_BIN")
+
+
+def test_a_reader_that_has_gone_does_not_change_the_exit_status(world):
+    reading, writing = os.pipe()
+    os.close(reading)
+
+    done = subprocess.run(
+        [CIC, "jobs"], env=world.env, stdout=writing, stderr=subprocess.PIPE, check=False
+    )
+
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_stdin_is_read_only_once(world):
+    done = world.cic("consult", "-", "--context", "-", stdin=b"Why?")
+
+    assert done.returncode == 2
+    assert b"only once" in done.stderr
+
+
+def test_ctrl_c_while_typing_the_question_is_no_verdict(monkeypatch):
+    typing = mock.MagicMock(closed=False)
+    typing.buffer.read.side_effect = KeyboardInterrupt
+    monkeypatch.setattr(sys, "stdin", typing)
+
+    with pytest.raises(SystemExit, match="130"):
+        commands.cic(["consult", "-"])
+
+
+def test_the_servers_start_builds_none_of_the_sdks_unions(world):
+    check = (
+        "from cic.cli import entry; entry._defer_validators(); import mcp_types;"
+        "assert not mcp_types.server_result_adapter.pydantic_complete"
+    )
+
+    world.run(sys.executable, "-c", check)
 
 
 def test_other_systems_are_refused(monkeypatch):
