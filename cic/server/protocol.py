@@ -21,7 +21,9 @@ from cic.config import Configuration
 from cic.contract.errors import ErrorResult
 from cic.server import tasks
 from cic.server.call import Call
-from cic.server.tools import ERROR_RESOURCE, SERVER_NAME, TOOLS, Tool, call_tool, offered
+from cic.server.capabilities import ERROR_RESOURCE, SERVER_NAME
+from cic.server.tool import Tool
+from cic.server.tools import TOOLS, call_tool, offered
 from cic.server.wire import Context, tool_result
 
 INSTRUCTIONS = (

@@ -1,22 +1,23 @@
 """The tool table, and the one way a tool is called, from MCP or the command line."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 import trio
 
-from cic import __version__
 from cic.base.tasks import in_thread
 from cic.config import Settings
 from cic.contract import requests, results
 from cic.contract.budget import Envelope, fit
-from cic.contract.common import Detail, Scope
+from cic.contract.common import Detail
 from cic.contract.errors import ErrorResult, Failure, store_failure
 from cic.server import info, jobs, runs
 from cic.server.call import Call
+from cic.server.capabilities import capabilities
+from cic.server.tool import Tool
 from cic.tiers.consult import Consult
 from cic.tiers.delegate import Delegate
 from cic.tiers.review import Review
@@ -24,10 +25,6 @@ from cic.tiers.work import Work
 
 log = logging.getLogger(__name__)
 
-SERVER_NAME = "codex-in-claude"
-ERROR_RESOURCE = "codex://error-envelope"
-
-_ANY = ("invalid_arguments", "invalid_config", "unexpanded_env_placeholder", "internal_error")
 _WORKSPACE = ("invalid_workspace_root", "workspace_outside_roots", "store_unavailable")
 _GIT = ("not_a_git_repo", "git_unavailable", "worktree_error", "missing_objects")
 _REVISIONS = ("invalid_base", "invalid_commit", "invalid_paths")
@@ -39,29 +36,6 @@ _RUN = (
     *("nonzero_exit", "timeout", "invalid_json", "schema_violation", "input_too_large"),
     *("too_many_jobs", "thread_busy", "follow_up_unavailable", *_WORKSPACE, *_JOB, *_ENDING),
 )
-
-
-@dataclass(frozen=True)
-class Tool:
-    name: str
-    description: str
-    request: type[requests.Request]
-    result: type[results.Success]
-    handler: Callable[[Call, Any], Awaitable[results.Success | Envelope]]
-    errors: tuple[str, ...] = ()
-    read_only: bool = True
-    idempotent: bool = True
-    destructive: bool = False
-    spends: bool = False
-    background: bool = False
-
-    @property
-    def error_codes(self) -> list[str]:
-        return [*dict.fromkeys((*_ANY, *self.errors))]
-
-    @property
-    def uses_roots(self) -> bool:
-        return issubclass(self.request, requests.InWorkspace)
 
 
 def _both_forms(
@@ -95,42 +69,7 @@ def _both_forms(
 
 
 async def _capabilities(call: Call, _: requests.Request) -> results.Capabilities:
-    tools = offered(call.services.settings)
-    return results.Capabilities(
-        name=SERVER_NAME,
-        version=__version__,
-        active_tools=[tool.name for tool in tools if tool.spends],
-        free_tools=[tool.name for tool in tools if not tool.spends],
-        tool_details=[_detail(tool) for tool in tools],
-        tiers=["consult", "propose", "apply"]
-        if TOOLS["codex_apply"] in tools
-        else ["consult", "propose"],
-        sandboxes=["read-only", "workspace-write"],
-        scope=["second opinions", f"reviews of: {', '.join(get_args(Scope))}", "tasks, as patches"],
-        negative_scope=[
-            "No run changes your repository, commits or pushes.",
-            "Codex's commands have no network.",
-            "No run bypasses Codex's sandbox.",
-        ],
-        prerequisites=["the codex CLI, logged in", "git 2.32 or newer", "Linux or macOS"],
-        deprecation_policy="A breaking change comes with its upgrade step in CHANGELOG.md.",
-        error_envelope_resource=ERROR_RESOURCE,
-    )
-
-
-def _detail(tool: Tool) -> results.ToolDetail:
-    fields = tool.request.model_fields
-    return results.ToolDetail(
-        name=tool.name,
-        cost="active" if tool.spends else "free",
-        stability="experimental" if tool.background or "_job_" in tool.name else None,
-        use_when=tool.description,
-        required_params=[name for name, field in fields.items() if field.is_required()],
-        key_optional_params=[name for name, field in fields.items() if not field.is_required()],
-        returns=", ".join(tool.result.model_fields),
-        error_codes=tool.error_codes,
-        async_lifecycle=results.AsyncLifecycle() if tool.background else None,
-    )
+    return capabilities(offered(call.services.settings))
 
 
 _TABLE = (
