@@ -152,6 +152,33 @@ def test_masks_a_last_line_of_any_length(size):
     assert redact("\n".join(key)).split("\n")[1:-1] == [MARKER] * (len(key) - 2)
 
 
+@pytest.mark.parametrize("width", [16, 24, 31])
+@pytest.mark.parametrize("ending", ["", "\n+-----END PRIVATE KEY-----"])
+def test_masks_a_key_in_narrow_lines(width, ending):
+    body = "MC4CAQAwBQYDK2VwBCIEIBAxdqSGysUG0LElAfbJs//JZWkOm2mMu2ec33A8A3f="
+    lines = [body[at : at + width] for at in range(0, len(body), width)]
+
+    def key(parts):
+        return "\n+".join(["+-----BEGIN PRIVATE KEY-----", *parts]) + ending
+
+    assert redact(key(lines[:2])) == key([MARKER] * 2)
+    assert not any(line in redact(key(lines)) for line in lines if len(line) > 4)
+
+
+def test_a_diff_keeps_its_control_characters_unless_they_hide_a_secret():
+    rest = "a1B2c3" * 5
+    kept = "+if admin \u202e{\r\n"
+    diff = f"+use \x1b[32mghp_a1B2c3{rest}\x1b[0m\n{kept}-ghp_a1B2c3\x08{rest}\n"
+
+    assert redact_diff(diff) == f"+use {MARKER}\n{kept}-{MARKER}\n"
+
+
+def test_an_address_in_a_query_is_no_password():
+    url = "http://localhost:8080?email=someone@example.org"
+
+    assert redact(url) == url
+
+
 def test_masks_a_key_in_a_json_string():
     out = json.loads(redact(json.dumps({"private_key": "\n".join(KEY), "id": 1})))
     assert out == {"private_key": f"{KEY[0]}\n{MARKER}\n{KEY[-1]}", "id": 1}

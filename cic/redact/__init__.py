@@ -61,14 +61,24 @@ def redact(text: str) -> str:
 
 
 def redact_diff(text: str) -> str:
-    """As `redact`, and for each side alone: a removed line may part a value from its name."""
+    """Control characters stay, for a reviewer to see, except on a line where they hid a secret."""
+    lines = _redact_sides(text)
+    masked = "\n".join(lines).replace("\r\n", "\n")
+    if (plain := printable(masked)) != masked:
+        versions = zip(lines, plain.split("\n"), _redact_sides(plain), strict=True)
+        lines = [line if before == after else after for line, before, after in versions]
+    return "\n".join(lines)
+
+
+def _redact_sides(text: str) -> list[str]:
+    """The lines, masked for each side alone too: a removed line may part a value from its name."""
     lines = redact(text).split("\n")
     for other in "-+" if "\n-" in text and "\n+" in text else "":
         side = [number for number, line in enumerate(lines) if not line.startswith(other)]
         masked = redact("\n".join(lines[number] for number in side)).split("\n")
         for number, line in zip(side, masked, strict=True):
             lines[number] = line
-    return "\n".join(lines)
+    return lines
 
 
 def printable(text: str) -> str:

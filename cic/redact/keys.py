@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from cic.redact import patterns
-from cic.redact.scanning import Span, compiled, runs
+from cic.redact.scanning import Span, compiled, runs, search
 from cic.redact.shapes import is_random
 
 
@@ -15,11 +15,30 @@ def key_blocks(text: str) -> Iterator[Span]:
             yield from _key_block(text, block)
             block = []
         sample = text[start : min(end, start + 128)]
-        if sample.lower() != sample != sample.upper() and ("AAAA" in sample or is_random(sample)):
+        if _is_base64(sample):
             # A leading + may be a diff's prefix.
             block.append((start + (sample[0] == "+" and text[start - 1 : start] in "\n"), end))
     if block:
         yield from _key_block(text, block)
+    for label in search(compiled("PRIVATE KEY-----"), text):
+        if block := _narrow_lines(text, label.end()):
+            yield from _key_block(text, block)
+
+
+def _is_base64(sample: str) -> bool:
+    return sample.lower() != sample != sample.upper() and ("AAAA" in sample or is_random(sample))
+
+
+def _narrow_lines(text: str, end: int) -> list[Span]:
+    """A body that is wrapped or cut too short to be found without its label."""
+    lines: list[Span] = []
+    line = compiled(rf"(?>{patterns.GLUE})([A-Za-z0-9+/]{{12,31}}+)(?![\w+/(=])")
+    while (found := line.match(text, end)) and "----" not in found[0]:
+        if not (lines or _is_base64(found[1])):
+            break
+        lines.append(found.span(1))
+        end = found.end()
+    return lines
 
 
 def _key_block(text: str, lines: list[Span]) -> Iterator[Span]:
