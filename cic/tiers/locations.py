@@ -74,18 +74,19 @@ def _files(
     findings: list[ReviewFinding], plan: ReviewPlan, cwd: Path, tree: dict[bytes, Entry]
 ) -> Collection[_File]:
     changed = {shown(file.change.path): file for file in plan.diff.files}
-    blobs = {shown(path): entry.oid for path, entry in tree.items() if entry.mode != GITLINK}
+    blobs = {shown(path): entry for path, entry in tree.items() if entry.mode != GITLINK}
     files: dict[str, _File] = {}
     for finding in findings:
         spellings = _spellings(finding.file, plan.shadow.root, cwd) if finding.file else []
         known = (name for names in (changed, blobs) for name in spellings if name in names)
         if (name := next(known, None)) is None:
             continue
-        change = changed.get(name)
+        change, blob = changed.get(name), blobs.get(name)
         reason = plan.division.omitted.get(change.change.path) if change else None
-        is_quotable = reason not in _NO_EXCERPT and not is_secret_file(name)
+        is_hidden = not blob or is_secret_file(name) or plan.is_denied(blob.path)
+        file = _File(blob.oid if blob else None, change, not (is_hidden or reason in _NO_EXCERPT))
         finding.file = name
-        files.setdefault(name, _File(blobs.get(name), change, is_quotable)).findings.append(finding)
+        files.setdefault(name, file).findings.append(finding)
     return files.values()
 
 

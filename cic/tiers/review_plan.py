@@ -1,7 +1,7 @@
 """From a review's arguments to its prompts. The dry run and the review both use this."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from cic.base.paths import inside_any, shown
@@ -37,6 +37,7 @@ class ReviewPlan:
     prompts: list[str]
     untracked: list[str]
     notes: list[str]
+    is_denied: Callable[[bytes], bool]
 
 
 async def plan_review(request: ReviewTarget, site: Site) -> ReviewPlan:
@@ -96,7 +97,7 @@ async def plan_review(request: ReviewTarget, site: Site) -> ReviewPlan:
             prompts.append(prompt)
         _record(meta, diff, division)
         untracked = [shown(name) for name in target.snapshot.untracked]
-        return ReviewPlan(shadow, new, diff, division, prompts, untracked, target.notes)
+        return ReviewPlan(shadow, new, diff, division, prompts, untracked, target.notes, is_denied)
 
     return await in_thread(compose)
 

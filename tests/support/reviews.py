@@ -21,12 +21,12 @@ PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256))
 class Planned:
     """The plan for these arguments, with `cap` as MAX_INPUT_BYTES."""
 
-    def __init__(self, world, *, cwd=None, cap=200_000, env=None, **arguments):
+    def __init__(self, world, *, cwd=None, cap=200_000, env=None, deny_read="", **arguments):
         self.cwd = cwd or world.repo
         self.meta = Meta(cwd=str(self.cwd), isolation="inherit", timeout_seconds=10)
         folder = JobFolder(Path(tempfile.mkdtemp(dir=world.top / "tmp")))
         with mock.patch.dict(os.environ, world.environment(env), clear=True):
-            site = Site(Settings(max_input_bytes=cap), folder, self.meta)
+            site = Site(Settings(max_input_bytes=cap, deny_read=deny_read), folder, self.meta)
             self.plan = trio.run(plan_review, ReviewTarget.parse(arguments), site)
         self.prompts = self.plan.prompts
         self.text = "".join(self.prompts)

@@ -71,6 +71,14 @@ def test_excerpts_hold_no_secret(world):
     assert (middle.excerpt.count(MARKER), end.excerpt.count(MARKER)) == (5, 2)
 
 
+def test_a_denied_file_is_not_quoted_though_unchanged(world):
+    world.commit({"private.txt": "private\n"})
+    planned = Planned(world, deny_read="private.txt")
+    denied, other = located(planned, ("private.txt", 1), ("a.txt", 1))
+
+    assert (denied.location, denied.excerpt, other.excerpt) == ("in_file", None, "    1 one")
+
+
 def test_many_findings_and_large_files_take_two_git_runs(world, monkeypatch):
     files = {f"f{number}.py": f"file {number}\n" for number in range(150)}
     world.commit(files | {"big.txt": f"a\n{'x ' * 400_000}\n" + source(30_000)})
