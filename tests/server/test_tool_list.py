@@ -1,0 +1,11 @@
+"""What the host shows of the tools costs context in every conversation, and is cut if long."""
+
+from cic.server.protocol import INSTRUCTIONS, listing
+from cic.server.tools import TOOLS
+
+
+def test_the_list_is_small_and_no_text_would_be_cut():
+    listed = [listing(tool) for tool in TOOLS.values()]
+
+    assert sum(len(tool.model_dump_json(exclude_none=True)) for tool in listed) < 20_000
+    assert max(map(len, [INSTRUCTIONS, *(tool.description for tool in listed)])) < 2048
