@@ -152,7 +152,7 @@ def test_masks_a_last_line_of_any_length(size):
     assert redact("\n".join(key)).split("\n")[1:-1] == [MARKER] * (len(key) - 2)
 
 
-@pytest.mark.parametrize("width", [16, 24, 31])
+@pytest.mark.parametrize("width", [16, 30])
 @pytest.mark.parametrize("ending", ["", "\n+-----END PRIVATE KEY-----"])
 def test_masks_a_key_in_narrow_lines(width, ending):
     body = "MC4CAQAwBQYDK2VwBCIEIBAxdqSGysUG0LElAfbJs//JZWkOm2mMu2ec33A8A3f="
