@@ -60,7 +60,7 @@ def _call(tool: str, **options: Any) -> NoReturn:
         options["workspace_root"] = os.path.abspath(os.path.expanduser(options["workspace_root"]))
     from cic.cli.invoke import invoke
 
-    # All output is flushed. Python's own exit is slow, and makes a closed pipe status 120.
+    # All output is flushed. Python's own exit would turn a closed pipe into status 120.
     os._exit(invoke(tool, front, **options))
 
 

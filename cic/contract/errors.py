@@ -29,13 +29,13 @@ REMEDIES: dict[str, Remedy] = {
     ),
     "codex_auth_required": Remedy(False, "authenticate", "Run `codex login` in a terminal."),
     "unexpanded_env_placeholder": Remedy(
-        False, "update_plugin", "Give the variable a value or remove it, then reconnect with /mcp."
+        False, "update_plugin", "Give the variable a value or remove it, then restart Claude Code."
     ),
     "cli_contract_changed": Remedy(
         False, "update_plugin", "Update cic, or use a Codex version that codex_status lists."
     ),
     "invalid_config": Remedy(
-        False, "fix_config", "Correct or unset the named setting, then reconnect with /mcp."
+        False, "fix_config", "Correct or unset the named setting, then restart Claude Code."
     ),
     "invalid_codex_config": Remedy(
         False, "fix_config", 'Correct Codex\'s config.toml, or pass isolation="ignore-config".'
