@@ -14,9 +14,10 @@ from cic.base.tasks import in_thread, together
 from cic.codex import account, preflight
 from cic.codex.build import Build, find_codex, identity, probe, read_version
 from cic.codex.config_files import config_digest
-from cic.codex.denials import denied_paths, outermost
+from cic.codex.denials import denied_paths, needed_paths
 from cic.codex.environment import codex_environment, codex_home
 from cic.codex.journals import JournalKeeper
+from cic.codex.mounts import Mounts, plan_mounts
 from cic.codex.pins import Sandbox
 from cic.codex.run import Launch
 from cic.contract.common import Isolation
@@ -109,32 +110,42 @@ class StatusActor:
 
         build, found = await together(self._build, secrets)
         sandbox.temp.mkdir(exist_ok=True)
-        own = {**sandbox.variables, "TMPDIR": str(sandbox.temp)}
+        # A rebuilt folder's entries are mounts, at which git would stop looking for the root.
+        variables = {**sandbox.variables, "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
+        own = variables | {"TMPDIR": str(sandbox.temp)}
         helper_env = (self._env if isolation == "inherit" else self._without_config()) | own
         home = Path(helper_env.get("CODEX_HOME") or codex_home())
 
-        def survey() -> tuple[list[Path], str]:
-            theirs = denied_paths(
+        def survey() -> tuple[list[Path], Mounts, str]:
+            hidden = denied_paths(
                 secrets=found, root=root, program=build.program, deny_read=settings.deny_read
             )
             # The cache holds the blank CODEX_HOME, from which commands may have to start.
-            ours = (entry for entry in store.root.iterdir() if entry != store.cache)
-            return outermost([*theirs, *ours]), config_digest(home, sandbox.cwd)
+            parts = [entry for entry in store.root.iterdir() if entry != store.cache]
+            mounts = plan_mounts(
+                hidden,
+                own=[store.root] if isolation == "inherit" else parts,
+                needed=[*needed_paths(build.program, helper_env), home, root or home],
+                workspace=root if root == sandbox.root else None,
+            )
+            return hidden, mounts, config_digest(home, sandbox.cwd)
 
-        denied, config = await in_thread(survey)
-        self._journals.keep(denied)
-        sandbox = replace(sandbox, denied=denied, pass_env=settings.pass_env)
+        hidden, mounts, config = await in_thread(survey)
+        self._journals.keep(hidden)
+        sandbox = replace(sandbox, mounts=mounts, variables=variables, pass_env=settings.pass_env)
         key = (identity(build.program), build.version, config, bool(sandbox.writable))
         # Codex's own files come and go, which is no reason for a new proof.
         changing = f"{codex_home()}/"
+        named = [p for p in (*hidden, *mounts.readable) if not str(p).startswith(changing)]
+        tried = ([store.ignore_file, *hidden], store.root.with_name("cic-written-from-the-sandbox"))
         servers, _ = await together(
             lambda: self._mcp_servers.get(
                 (key, sandbox.cwd),
                 lambda: preflight.list_mcp_servers(build, sandbox, helper_env, home),
             ),
             lambda: self._proofs.get(
-                (key, *found, *(path for path in denied if not str(path).startswith(changing))),
-                lambda: preflight.prove_sandbox(build, sandbox, helper_env, store.ignore_file),
+                (key, *found, *named),
+                lambda: preflight.prove_sandbox(build, sandbox, helper_env, *tried),
             ),
         )
         kept = {name.casefold() for name in settings.mcp_servers}

@@ -1,10 +1,11 @@
 """The paths that Codex's commands cannot read."""
 
 import contextlib
+import glob
 import os
-import re
+import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from cic.base.paths import expand, shown
@@ -22,8 +23,6 @@ _MOST_BYTES = 100_000
 _CODEX_TOOLS = ("tmp", "skills", "packages", "bin")
 # Named even while absent, because a run makes them.
 _CODEX_RECORDS = ("auth.json", "history.jsonl", "sessions", "archived_sessions", "log")
-# A command fails to start if a file vanishes just as it is being hidden.
-_FLEETING = re.compile(r"^\.tmp.|-(shm|journal)$")
 
 
 def denied_paths(
@@ -36,6 +35,13 @@ def denied_paths(
     denied = outermost([*present, *_codex_files(needed)])
     _refuse_impossible(denied, root)
     return denied
+
+
+def needed_paths(program: str, env: Mapping[str, str]) -> list[Path]:
+    """What commands cannot start without, and the Python that the selftest runs."""
+    named = (program, env.get("HOME", ""), sys.executable, *env.get("PATH", "").split(os.pathsep))
+    tools = (codex_home() / name for name in _CODEX_TOOLS)
+    return [*(Path(path) for path in named if os.path.isabs(path) and os.path.exists(path)), *tools]
 
 
 def outermost(paths: Iterable[Path]) -> list[Path]:
@@ -60,7 +66,9 @@ def _home_stores() -> list[str]:
             names = [name.removeprefix(usual) for name in HOME_STORES if name.startswith(usual)]
             names += [".claude.json"] if usual == ".claude/" else []
             stores += [f"{moved}/{name}" for name in names]
-    return stores
+    # Backups, and the drafts of a program that saves by rename.
+    patterns = (f"{glob.escape(store)}[.~]*" for store in stores if os.path.isfile(store))
+    return [*stores, *(copy for pattern in patterns for copy in glob.glob(pattern))]
 
 
 def _codex_files(needed: Sequence[Path]) -> set[Path]:
@@ -69,14 +77,13 @@ def _codex_files(needed: Sequence[Path]) -> set[Path]:
     for home in _existing([codex_home(), os.path.expanduser("~/.codex")]):
         tools = [(home / name).resolve() for name in _CODEX_TOOLS]
         entries = [] if home in needed else _entries(home, [*needed, *tools])
-        entries = [entry for entry in entries if not _FLEETING.search(entry.name)]
         found |= {*entries, *(Path(os.path.realpath(home / name)) for name in _CODEX_RECORDS)}
         config = user_config(home)
         elsewhere = (config.get("sqlite_home"), os.environ.get("CODEX_SQLITE_HOME"))
         for folder in (home, *(home / os.path.expanduser(str(at)) for at in elsewhere if at)):
             # The journals exist only while some codex has the database open.
             databases = _existing(folder.glob("*.sqlite"))
-            found |= {Path(f"{file}{end}") for file in databases for end in ("", "-wal")}
+            found |= {Path(f"{file}{end}") for file in databases for end in ("", "-wal", "-shm")}
     return found
 
 

@@ -16,6 +16,7 @@ import orjson
 
 from cic.codex.build import Build
 from cic.codex.environment import FOR_COMMANDS
+from cic.codex.mounts import Mounts
 from cic.contract.common import Isolation
 
 # Each acts outside the sandbox, restores hidden variables, or can waste the whole deadline.
@@ -38,7 +39,7 @@ class Sandbox:
     root: Path
     temp: Path
     writable: Sequence[Path] = ()
-    denied: Sequence[Path] = ()
+    mounts: Mounts = field(default_factory=Mounts)
     variables: Mapping[str, str] = field(default_factory=dict)
     pass_env: Sequence[str] = ()
 
@@ -87,7 +88,9 @@ def permission_pins(sandbox: Sandbox) -> dict[str, Any]:
     # A user's profile of the same name would be merged in, and could widen this one.
     name = f"cic_{secrets.token_hex(8)}"
     writable = {str(path): "write" for path in sandbox.writable}
-    filesystem = {":root": "read"} | _denials(sandbox.denied) | writable
+    readable = [":minimal", *map(str, sandbox.mounts.readable)]
+    base = dict.fromkeys(readable if sandbox.mounts.readable else [":root"], "read")
+    filesystem = base | _denials(sandbox.mounts.denied) | writable
     return {
         "default_permissions": name,
         f"permissions.{name}": {"filesystem": filesystem, "network": {"enabled": False}},
@@ -136,6 +139,8 @@ def sandbox_argv(build: Build, sandbox: Sandbox, command: Sequence[str]) -> list
 
 def exec_argv(build: Build, sandbox: Sandbox, turn: Turn, servers_off: Sequence[str]) -> list[str]:
     pins: dict[str, Any] = {"approval_policy": "never", "web_search": "disabled", "notify": []}
+    # It would list every readable path, so the contents of the user's home folder.
+    pins["include_environment_context"] = False
     if build.has_agents_switch:
         pins["agents.enabled"] = False
     if turn.effort:

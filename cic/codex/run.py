@@ -72,6 +72,7 @@ async def _started(
 
 async def run_turn(launch: Launch, turn: Turn, run: Run) -> None:
     """The terminal event decides the outcome: the exit code can be wrong either way."""
+    turn = replace(turn, prompt=_surroundings(launch.sandbox) + turn.prompt)
     if pins.trust_pins(launch.build, launch.sandbox):
         turn = replace(turn, prompt=turn.prompt + _project_instructions(launch.sandbox))
     argv = pins.exec_argv(launch.build, launch.sandbox, turn, launch.mcp_servers_off)
@@ -120,6 +121,11 @@ def _account(run: Run, before: Rollout, after: Rollout) -> None:
     run.usage = total.plus(before.usage, -1) if total and before.usage else total
     run.quota = after.quota if after.quota != before.quota else None
     run.model = after.model
+
+
+def _surroundings(sandbox: Sandbox) -> str:
+    """In place of Codex's own environment context."""
+    return f"Working directory: {sandbox.cwd}\nDate: {time.strftime('%F')}\n\n"
 
 
 def _project_instructions(sandbox: Sandbox) -> str:

@@ -10,7 +10,8 @@ from unittest import mock
 import trio
 
 from cic.codex.build import probe
-from cic.codex.denials import denied_paths
+from cic.codex.denials import denied_paths, needed_paths
+from cic.codex.mounts import plan_mounts
 from cic.codex.pins import Sandbox, Turn, exec_argv
 from cic.selftest.model import script
 from cic.tiers.prompts import answer_schema, consult_prompt
@@ -44,8 +45,10 @@ def bare_codex(arena, prompt, *, writable=False):
     build = trio.run(probe, CODEX, "", world.env)
     roots = (world.repo, temp) if writable else ()
     with mock.patch.dict(os.environ, world.env, clear=True):
-        denied = denied_paths(secrets=[], root=world.repo, program=CODEX, deny_read=[])
-    sandbox = Sandbox(world.repo, world.repo, temp, roots, denied)
+        hidden = denied_paths(secrets=[], root=world.repo, program=CODEX, deny_read=[])
+        needed = needed_paths(CODEX, world.env)
+        mounts = plan_mounts(hidden, own=[], needed=needed, workspace=world.repo)
+    sandbox = Sandbox(world.repo, world.repo, temp, roots, mounts)
     argv = exec_argv(build, sandbox, Turn(prompt, temp / "schema.json", "inherit"), [])
     env = world.env | {"TMPDIR": str(temp)}
 

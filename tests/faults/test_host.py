@@ -54,7 +54,7 @@ def _not_under_nohup():
     ],
 )
 def test_background_jobs_outlive_the_host_and_foreground_work_is_kept(world, local, how, logged):
-    gate, log = world.top / "gate", world.top / "cic.log"
+    gate, log = world.repo / "gate", world.top / "cic.log"
     server = world.serve(log_level="info", log_file=log)
     wait_at_gate = {"sh": f"until [ -e {gate} ]; do sleep 0.1; done"}
     behind = server.call("codex_consult_async", question=script(wait_at_gate, {"say": "Finished."}))

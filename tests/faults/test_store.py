@@ -45,7 +45,7 @@ def assert_refuses_before_spending(server, model, cause):
 
 
 def test_a_full_disk_refuses_new_work_and_loses_none(world, disk, model):
-    owner, other, gate = disk.serve(), disk.serve(), world.top / "gate"
+    owner, other, gate = disk.serve(), disk.serve(), world.repo / "gate"
     stuck = start_stuck_delegate(world, owner)
     wait_at_gate = {"sh": f"until [ -e {gate} ]; do sleep 0.1; done"}
     asked = owner.call("codex_consult_async", question=script(wait_at_gate, {"say": "Paid."}))
@@ -63,7 +63,7 @@ def test_a_full_disk_refuses_new_work_and_loses_none(world, disk, model):
 
 
 def test_edits_that_do_not_fit_wait_in_their_tree_until_there_is_room(world, disk):
-    server, gate = disk.serve(), world.top / "gate"
+    server, gate = disk.serve(), world.repo / "gate"
     edit = {"sh": f"head -c 900000 /dev/urandom > big; until [ -e {gate} ]; do sleep 0.1; done"}
     job_id = server.call("codex_delegate_async", task=script(edit, {"say": "Made."}))["job_id"]
     await_command(world, "sleep 0.1")

@@ -50,7 +50,7 @@ def test_a_broken_config_is_reported_and_not_quoted(world):
 @pytest.mark.parametrize(
     ("pin", "loosened", "check"),
     [
-        ('":root"="read"', '":root"="read","TOP"="write"', "no write outside"),
+        ('"filesystem"={', '"filesystem"={"TOP"="write",', "no write outside"),
         ('"network"={"enabled"=false}', '"network"={"enabled"=true}', "no connection"),
         ('/.env"="deny"', '/.env"="read"', "secret file unread"),
         ('"include_only"=[', '"include_only"=["*",', "variable unseen"),
