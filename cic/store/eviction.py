@@ -8,8 +8,6 @@ from cic.store.records import Record
 
 Stored = tuple[JobFolder, Record]
 
-_PICK_UP_SECONDS = 60
-
 
 def is_expired(record: Record, now: float) -> bool:
     return record.expires_at is not None and record.expires_at <= now
@@ -20,7 +18,7 @@ def holds_unapplied_edits(folder: JobFolder, record: Record) -> bool:
 
 
 def to_evict(jobs: Iterable[Stored], most: int, now: float) -> list[JobFolder]:
-    """Expired jobs, then each workspace's excess: read results before unread, oldest first."""
+    """Expired jobs, then each workspace's excess, oldest first. An unread result stays."""
     doomed = []
     countable: dict[str, list[Stored]] = defaultdict(list)
     for folder, record in jobs:
@@ -31,11 +29,5 @@ def to_evict(jobs: Iterable[Stored], most: int, now: float) -> list[JobFolder]:
     for stored in countable.values():
         if len(stored) > most:
             stored.sort(key=lambda job: (not job[0].has("read"), job[1].finished_at))
-            doomed += [job[0] for job in stored[:-most] if not _is_awaited(*job, now)]
+            doomed += [job[0] for job in stored[:-most] if job[0].has("read")]
     return doomed
-
-
-def _is_awaited(folder: JobFolder, record: Record, now: float) -> bool:
-    """A foreground caller is about to pick this result up."""
-    just_ended = now - (record.finished_at or now) < _PICK_UP_SECONDS
-    return just_ended and not record.background and not folder.has("read")

@@ -28,9 +28,7 @@ async def test_a_job_is_kept_for_its_owners_ttl_from_its_end(autojump_clock, stu
     assert not [*server.store.jobs.iterdir()]
 
 
-async def test_the_count_cap_takes_read_results_first_and_never_a_running_job(
-    autojump_clock, studio
-):
+async def test_the_count_cap_takes_only_results_that_were_read(autojump_clock, studio):
     server = studio(job_max_count=2, job_ttl=60)
     (server.top / "elsewhere").mkdir()
     running = await server.start(pretend(99))
@@ -44,9 +42,9 @@ async def test_the_count_cap_takes_read_results_first_and_never_a_running_job(
     assert {*os.listdir(server.store.jobs)} == {running, elsewhere, unread, third}
 
     fourth = await server.finish()
-    assert [*await server.states()] == [fourth, third, elsewhere, running]
+    assert [*await server.states()] == [fourth, third, unread, elsewhere, running]
     here = await server.call("job_list")
-    assert [job["job_id"] for job in here["jobs"]] == [fourth, third, running]
+    assert [job["job_id"] for job in here["jobs"]] == [fourth, third, unread, running]
     await trio.sleep(70)
     assert await server.states() == {running: "running"}
 
