@@ -10,7 +10,8 @@ import cic
 # Top to bottom. Names on one level do not import each other.
 LEVELS = [
     {"__main__"},
-    {"cli", "selftest"},
+    {"cli"},
+    {"selftest"},
     {"server"},
     {"actors"},
     {"tiers"},
@@ -22,8 +23,6 @@ LEVELS = [
     {"__init__"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LEVELS) for name in names}
-# The selftest is a command, and draws like one.
-MUTUAL = {"cli", "selftest"}
 PACKAGE = Path(cic.__file__).parent
 
 
@@ -41,12 +40,7 @@ def test_no_module_imports_upward_or_sideways():
     wrong = []
     for path, layer, (top, *rest) in imports():
         target = rest[0] if rest else "__init__"
-        if (
-            top == "cic"
-            and target != layer
-            and {layer, target} != MUTUAL
-            and DEPTH[target] <= DEPTH[layer]
-        ):
+        if top == "cic" and target != layer and DEPTH[target] <= DEPTH[layer]:
             wrong.append(f"{path.name} imports {target}")
     assert not wrong
 

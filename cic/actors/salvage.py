@@ -38,7 +38,9 @@ def result_left(services: Services, folder: JobFolder, record: Record) -> dict[s
     scratch = services.pool.reserved_by(folder.path)
 
     def clean(text: str) -> str:
-        return sanitize(relocate(text, scratch.tree, Path(record.project)) if scratch else text)
+        if scratch:
+            text = relocate(text, {scratch.tree: Path(record.project)}, is_unique=True)
+        return sanitize(text)
 
     said = plain_answer(record, folder.read_answers(), clean)
     envelope = outcome.error_envelope(record, outcome.died(), said)

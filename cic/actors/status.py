@@ -1,22 +1,20 @@
 """The actor that knows the installed codex: its build, login, models and sandbox."""
 
 import contextlib
-import hashlib
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cic.actors.mailbox import Message
 from cic.actors.memo import Memo
 from cic.actors.services import Services
+from cic.base.digest import short_digest
 from cic.base.files import read_or_empty, write_atomically
 from cic.base.tasks import in_thread, together
-from cic.codex import account, preflight
+from cic.codex import account, models, preflight
 from cic.codex.build import Build, find_codex, identity, probe, read_version
 from cic.codex.config_files import config_digest
 from cic.codex.denials import denied_paths, needed_paths
 from cic.codex.environment import codex_environment, codex_home
-from cic.codex.journals import JournalKeeper
 from cic.codex.mounts import Mounts, plan_mounts
 from cic.codex.pins import Sandbox
 from cic.codex.run import Launch
@@ -61,7 +59,6 @@ class StatusActor:
         self._builds = Memo[Build]()
         self._mcp_servers = Memo[dict[str, bool]]()
         self._proofs = Memo[None]()
-        self._journals = JournalKeeper()
         self._models = Memo[Models]()
 
     async def handle(self, message: Message[object]) -> object:
@@ -73,7 +70,7 @@ class StatusActor:
             case CheckReadiness():
                 return await self._readiness()
             case ListModels():
-                return account.cached_models() or await self._bundled_models()
+                return models.cached_models() or await self._bundled_models()
         raise TypeError(message)
 
     def _without_config(self) -> dict[str, str]:
@@ -90,8 +87,7 @@ class StatusActor:
         return await self._builds.get((key, version), lambda: self._probe(program, key, version))
 
     async def _probe(self, program: str, key: str, version: str) -> Build:
-        digest = hashlib.sha256(os.fsencode(f"{key}:{version}")).hexdigest()[:16]
-        remembered = self._store.cache / f"build-{digest}.json"
+        remembered = self._store.cache / f"build-{short_digest(key + version)}.json"
         with contextlib.suppress(ValueError):
             return Build.model_validate_json(read_or_empty(remembered))
         build = await probe(program, version, self._without_config())
@@ -131,7 +127,6 @@ class StatusActor:
             return hidden, mounts, config_digest(home, sandbox.cwd)
 
         hidden, mounts, config = await in_thread(survey)
-        self._journals.keep(hidden)
         sandbox = replace(sandbox, mounts=mounts, variables=variables, pass_env=settings.pass_env)
         key = (identity(build.program), build.version, config, bool(sandbox.writable))
         # Codex's own files come and go, which is no reason for a new proof.
@@ -196,7 +191,7 @@ class StatusActor:
         try:
             program = find_codex(self._settings.codex_bin)
             return await self._models.get(
-                identity(program), lambda: account.bundled_models(program, self._without_config())
+                identity(program), lambda: models.bundled_models(program, self._without_config())
             )
         except Failure as failure:
             return Models(source="none", unavailable_reason=failure.error.message)

@@ -31,10 +31,7 @@ class Actor(Protocol):
 
 async def supervise(services: Services, front: Callable[[], Awaitable[T]]) -> T:
     """Run `front`, the MCP server or a CLI command, and return once the last job has ended."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < _OPEN_FILES:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard % 2**63), hard))
-
+    _allow_many_open_files()
     crash = None
     async with trio.open_nursery() as actors:
         actors.start_soon(keep_alive, services.status, lambda: StatusActor(services))
@@ -54,6 +51,12 @@ async def supervise(services: Services, front: Callable[[], Awaitable[T]]) -> T:
     if crash:
         raise crash
     return result
+
+
+def _allow_many_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard % 2**63), hard))
 
 
 async def keep_alive(mailbox: Mailbox, start: Callable[[], Actor]) -> None:

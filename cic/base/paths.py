@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -32,17 +32,28 @@ def expand(patterns: Sequence[str], root: Path | None) -> list[str]:
     return paths
 
 
+def is_within(folders: Iterable[bytes]) -> Callable[[bytes], bool]:
+    """A test for whether a name is one of `folders`, or lies in one."""
+    prefixes = tuple(folder.rstrip(b"/") + b"/" for folder in folders)
+    return lambda name: (name + b"/").startswith(prefixes)
+
+
 def inside_any(paths: Sequence[str], root: Path) -> Callable[[bytes], bool]:
-    """A test for whether a name relative to `root` is one of `paths`, or lies in one."""
-    prefixes = tuple(os.fsencode(os.path.realpath(path)) + b"/" for path in paths)
-    top = os.fsencode(root)
-    return lambda name: (b"%s/%s/" % (top, name)).startswith(prefixes)
+    """As `is_within`, for absolute `paths` and a name relative to `root`."""
+    test, top = is_within(os.fsencode(os.path.realpath(path)) for path in paths), os.fsencode(root)
+    return lambda name: test(b"%s/%s" % (top, name))
 
 
-def relocate(text: str, old: Path, new: Path) -> str:
-    """Rewrite every mention of the folder `old`, plain or URL-quoted, to `new`."""
-    forms = {quote(os.fsencode(old)): quote(os.fsencode(new)), str(old): str(new)}
-    pattern = "(?:{})(?![\\w-]|\\.\\w)".format("|".join(map(re.escape, forms)))
+def relocate(text: str, moves: Mapping[Path, Path], *, is_unique: bool = False) -> str:
+    """Rewrite paths, plain or URL-quoted, that start with a moved folder.
+
+    Of /app/app, only the first part is the folder /app. A path that `is_unique` is no other's
+    ending, so it is also found straight after a letter, as in `-I/path` or an escaped line break.
+    """
+    forms = {quote(os.fsencode(old)): quote(os.fsencode(new)) for old, new in moves.items()}
+    forms |= {str(old): str(new) for old, new in moves.items()}
+    start = "" if is_unique else r"(?<![\w.-])"
+    pattern = rf"{start}(?:{'|'.join(map(re.escape, forms))})(?![\w-]|\.\w)"
     return re.sub(pattern, lambda found: forms[found[0]], text)
 
 

@@ -199,6 +199,6 @@ def apply(**options: Any) -> None:
 @cic.command()
 def selftest() -> None:
     """Test your codex and its sandbox against a scripted model. Free."""
-    from cic.selftest.run import selftest
+    from cic.cli.selftest import selftest
 
     sys.exit(selftest())

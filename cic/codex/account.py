@@ -1,11 +1,9 @@
-"""What codex can tell about the account for free: login, quota and models."""
+"""What codex can tell about the account for free: who it is, its login and its quota."""
 
 import base64
 import contextlib
-import hashlib
 import os
 import time
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from subprocess import DEVNULL
@@ -15,16 +13,16 @@ import orjson
 import trio
 
 from cic import __version__
+from cic.base.digest import short_digest
 from cic.base.files import read_or_empty
 from cic.base.lines import LineSplitter
 from cic.base.processes import guarded
 from cic.codex import pins
 from cic.codex.build import Build, query
+from cic.codex.config_files import user_config
 from cic.codex.environment import codex_home
 from cic.codex.quota import Quota
 from cic.contract.errors import Failure
-from cic.contract.results import ModelInfo, Models
-from cic.redact import sanitize
 
 _LIVE_READ_SECONDS = 5
 _GRACE = 0.5  # The app server sits out TERM for as long as a request of its own hangs.
@@ -38,20 +36,16 @@ class Account(NamedTuple):
     uses_key: bool = False
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
-
-
 def current_account() -> Account:
     """The one that `codex exec` would bill."""
-    home, key = _digest(str(codex_home())), os.environ.get("CODEX_API_KEY")
+    home, key = short_digest(str(codex_home())), os.environ.get("CODEX_API_KEY")
     with contextlib.suppress(ValueError, AttributeError):
         stored = orjson.loads(read_or_empty(codex_home() / "auth.json"))
         if not key and stored.get("auth_mode") != "apikey" and (tokens := stored.get("tokens")):
             # The members of a workspace share its account id, but each has their own quota.
-            return Account(home, _digest(f"{tokens.get('account_id')} {_user(tokens)}"))
+            return Account(home, short_digest(f"{tokens.get('account_id')} {_user(tokens)}"))
         key = key or stored.get("OPENAI_API_KEY")
-    return Account(home, _digest(str(key)), uses_key=True) if key else Account(home, "")
+    return Account(home, short_digest(str(key)), uses_key=True) if key else Account(home, "")
 
 
 def _user(tokens: dict[str, str]) -> object:
@@ -71,16 +65,10 @@ async def login_state(program: str, env: Mapping[str, str]) -> tuple[bool | None
         return True, "Logged in using ChatGPT." if "ChatGPT" in said else "Logged in with a key."
     if "Not logged in" not in said:
         return None, "`codex login status` failed."
-    if env.get("CODEX_API_KEY") or _has_own_provider():
+    provider = user_config(codex_home()).get("model_provider", "openai")
+    if env.get("CODEX_API_KEY") or provider != "openai":
         return None, "No stored login, but CODEX_API_KEY or a custom provider may not need one."
     return False, "Not logged in: run `codex login`."
-
-
-def _has_own_provider() -> bool:
-    with contextlib.suppress(ValueError):
-        config = tomllib.loads(read_or_empty(codex_home() / "config.toml").decode("utf-8-sig"))
-        return bool(config.get("model_provider", "openai") != "openai")
-    return False
 
 
 async def read_live_quota(build: Build, env: Mapping[str, str]) -> Quota | None:
@@ -105,39 +93,4 @@ async def read_live_quota(build: Build, env: Mapping[str, str]) -> Quota | None:
                         await send(id=2, method="account/rateLimits/read")
                     elif reply.get("id") == 2:
                         return Quota.parse(reply["result"]["rateLimits"], time.time())
-    return None
-
-
-def cached_models() -> Models | None:
-    return _catalogue(read_or_empty(codex_home() / "models_cache.json"), is_cache=True)
-
-
-async def bundled_models(program: str, env: Mapping[str, str]) -> Models:
-    done = await query(program, "debug", "models", "--bundled", env=env)
-    absent = Models(source="none", unavailable_reason="This codex lists no models.")
-    return _catalogue(done.stdout, is_cache=False) or absent
-
-
-def _catalogue(document: bytes, *, is_cache: bool) -> Models | None:
-    with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError):
-        parsed = orjson.loads(document)
-        models = [
-            ModelInfo(
-                slug=sanitize(model["slug"], 200),
-                display_name=sanitize(model.get("display_name") or "", 200) or None,
-                reasoning_efforts=[
-                    sanitize(level["effort"], 50)
-                    for level in model.get("supported_reasoning_levels", ())
-                ],
-            )
-            for model in parsed["models"]
-            if model.get("visibility", "list") == "list"
-        ]
-        if models:
-            return Models(
-                source="cache" if is_cache else "static",
-                models=models,
-                fetched_at=parsed.get("fetched_at"),
-                cache_client_version=parsed.get("client_version"),
-            )
     return None

@@ -2,15 +2,16 @@
 
 import hashlib
 import os
-import tomllib
 from pathlib import Path
 from typing import Any
+
+import tomli
 
 from cic.base.files import read_or_empty
 
 
 def parse_config(home: Path) -> dict[str, Any]:
-    return tomllib.loads(read_or_empty(home / "config.toml").decode("utf-8-sig"))
+    return tomli.loads(read_or_empty(home / "config.toml").decode("utf-8-sig"))
 
 
 def user_config(home: Path) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cic.base.files import open_up, remove
-from cic.base.paths import shown, under
+from cic.base.paths import is_within, shown, under
 from cic.base.tasks import in_thread, together
 from cic.contract.common import Uncarried
 from cic.git import index
@@ -120,12 +120,12 @@ def _sort_out(
     aside: dict[bytes, str],
 ) -> list[bytes]:
     """The files to hash. Ignored ones that Codex wrote go into `aside`."""
-    borrowed = tuple(path + b"/" for path in dependencies)
+    is_lent = is_within(dependencies)
     started = scratch.ready.stat().st_ctime_ns
     written = []
     for path, is_ignored in [*((path, False) for path in new), *((path, True) for path in ignored)]:
         file = under(scratch.tree, path)
-        is_borrowed = (path + b"/").startswith(borrowed)
+        is_borrowed = is_lent(path)
         if is_borrowed and (file.is_symlink() or file.lstat().st_ctime_ns <= started):
             continue
         if not (is_ignored or is_borrowed):

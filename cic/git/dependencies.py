@@ -9,11 +9,11 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from cic.base.files import read_or_empty
-from cic.base.paths import under
+from cic.base.paths import is_within, relocate, under
 from cic.git.files import can_be_folder
 from cic.git.node_packages import workspace_dependents
 from cic.git.snapshot import Snapshot
@@ -37,11 +37,10 @@ def find_dependencies(root: Path, snapshot: Snapshot, more: Sequence[str]) -> li
         for path in outside
         if os.path.basename(path) in names or (under(root, path) / "pyvenv.cfg").is_file()
     }
-    prefixes = tuple(path + b"/" for path in outside)
-    found |= {path for path in extra if (path + b"/").startswith(prefixes)}
+    found |= set(filter(is_within(outside), extra))
     kept: list[bytes] = []
     for path in sorted(found):
-        if under(root, path).exists() and not path.startswith(tuple(p + b"/" for p in kept)):
+        if under(root, path).exists() and not is_within(kept)(path):
             kept.append(path)
     return kept
 
@@ -65,13 +64,6 @@ def lend(root: Path, tree: Path, dependencies: Sequence[bytes]) -> None:
 
 def _depth(path: bytes) -> int:
     return path.count(b"/")
-
-
-def _repoint(text: str, moves: Mapping[Path, Path]) -> str:
-    """Rewrite paths that start with one of these folders: of /app/app, only the first part."""
-    names = {str(old): str(new) for old, new in moves.items()}
-    pattern = rf"(?<![\w.-])(?:{'|'.join(map(re.escape, names))})(?![\w-]|\.\w)"
-    return re.sub(pattern, lambda found: names[found[0]], text)
 
 
 class _Loan:
@@ -122,7 +114,7 @@ class _Loan:
         text = os.fsdecode(content)
         if name != "pyvenv.cfg":  # Its `home` is the interpreter, which is not lent.
             moves = {self._source: self._target, self._root: self._tree}
-            text = _with_safe_shebang(_repoint(text, moves), self._tree)
+            text = _with_safe_shebang(relocate(text, moves), self._tree)
         target = self._target / name
         target.write_bytes(os.fsencode(text))
         target.chmod(entry.stat().st_mode)
@@ -135,31 +127,3 @@ def _with_safe_shebang(script: str, tree: Path) -> str:
     if not (first.startswith(f"#!{tree}") and re.search(r"/python[\d.]*$", first)):
         return script
     return f"#!/bin/sh\n'''exec' {shlex.quote(first[2:])} \"$0\" \"$@\"\n' '''\n{rest}"
-
-
-def scratch_variables(env: dict[str, str], root: Path, tree: Path, temp: Path) -> dict[str, str]:
-    """The variables that make tools use the scratch tree, offline."""
-
-    def moved(value: str) -> str:
-        twins = ((part, _repoint(part, {root: tree})) for part in value.split(os.pathsep))
-        return os.pathsep.join(twin if os.path.exists(twin) else part for part, twin in twins)
-
-    variables: dict[str, str] = {
-        name: moved(env[name]) for name in ("PATH", "VIRTUAL_ENV") if name in env
-    }
-    # An environment outside the repository is not lent, so its editable installs are outranked.
-    sources = [
-        line
-        for folder in variables.get("PATH", "").split(os.pathsep)
-        if os.path.isabs(folder) and not folder.startswith(str(tree))
-        for pointer in Path(folder).parent.glob("lib/python*/site-packages/*.pth")
-        for line in os.fsdecode(read_or_empty(pointer)).splitlines()
-        if Path(line).is_relative_to(root)
-    ]
-    sources += [p for p in env.get("PYTHONPATH", "").split(os.pathsep) if p.startswith(str(root))]
-    if sources:
-        variables["PYTHONPATH"] = moved(os.pathsep.join(dict.fromkeys(sources)))
-    caches = ("UV_CACHE_DIR", "npm_config_cache", "GOCACHE")
-    # Bytecode would land in the patch where it is not ignored, and can mask a quick second edit.
-    variables |= {"UV_NO_SYNC": "1", "PYTHONDONTWRITEBYTECODE": "1"}
-    return variables | {name: str(temp / name.lower()) for name in caches}

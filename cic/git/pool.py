@@ -1,13 +1,12 @@
 """The scratch trees that processes share, each leased by a lock."""
 
 import contextlib
-import hashlib
 import itertools
-import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from cic.base.digest import short_digest
 from cic.base.files import FileLock, read_or_empty, remove
 from cic.git.scratch import Scratch, sweep
 
@@ -30,7 +29,7 @@ class Pool:
     path: Path
 
     def lease(self, root: Path, job: Path) -> Lease:
-        name = hashlib.sha256(os.fsencode(root)).hexdigest()[:10]
+        name = short_digest(str(root))[:10]
         numbers, lock = itertools.count(), None
         while not lock:
             slot = self.path / f"{name}-{next(numbers)}"
@@ -67,7 +66,8 @@ class Pool:
         count = size = 0
         for slot in sorted(self._slots(), key=_swept_at, reverse=True):
             with contextlib.suppress(OSError):
-                own_size = int(read_or_empty(slot / "swept") or 0)
+                noted = read_or_empty(slot / "swept")
+                own_size = int(noted) if noted.isdigit() else MAX_IDLE_BYTES + 1
                 fits = count < MAX_IDLE_TREES and size + own_size <= MAX_IDLE_BYTES
                 if fits and time.time() - _swept_at(slot) < MAX_IDLE_SECONDS:
                     count, size = count + 1, size + own_size

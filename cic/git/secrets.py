@@ -35,8 +35,8 @@ async def find_secrets(root: Path, skip: Path, timeout: float) -> list[Path]:
         git = Git.at(root, timeout)
         listing = await git("ls-files", "-z", "--recurse-submodules")
         secrets = await in_thread(_without_tracked, root, secrets, listing)
-        if is_encrypted:
-            secrets |= await _encrypted(root, timeout)
+    if is_encrypted and os.path.lexists(root / ".git"):
+        secrets |= await _encrypted(root, timeout)
     return sorted(secrets)
 
 

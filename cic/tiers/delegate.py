@@ -12,10 +12,11 @@ from cic.contract.errors import Failure
 from cic.contract.requests import DelegateRequest
 from cic.contract.results import Delegate as DelegateResult
 from cic.contract.results import Verification
-from cic.git.dependencies import lend, scratch_variables
+from cic.git.dependencies import lend
 from cic.git.files import can_be_folder
 from cic.git.merge import Merge
 from cic.git.scratch import Scratch, check_out, starting_commit
+from cic.git.variables import scratch_variables
 from cic.redact import sanitize
 from cic.tiers.carry import carry, stays_applied
 from cic.tiers.delegate_plan import Start, plan_start
@@ -146,7 +147,8 @@ class Delegate(Work[DelegateRequest]):
 
     def clean(self, text: str) -> str:
         if self._scratch:
-            text = relocate(text, self._scratch.tree, self._start.repository.root)
+            move = {self._scratch.tree: self._start.repository.root}
+            text = relocate(text, move, is_unique=True)
         return sanitize(text)
 
     async def conclude(self, stage: Stage) -> DelegateResult:

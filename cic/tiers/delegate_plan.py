@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from cic.base.paths import shown
+from cic.base.paths import is_within, shown
 from cic.base.tasks import in_thread, together
 from cic.contract.common import Omission
 from cic.contract.requests import DelegatePlan
@@ -34,7 +34,7 @@ class Start:
     @property
     def left_out(self) -> list[Omission]:
         reasons = dict(self.snapshot.left_out)
-        lent = tuple(path + b"/" for path in self.dependencies)
+        is_lent = is_within(self.dependencies)
         for path in self.snapshot.ignored:
             if not CACHES.search(path):
                 reasons[path] = "secret" if is_secret_file(os.fsdecode(path)) else "ignored"
@@ -42,7 +42,7 @@ class Start:
         return [
             Omission(path=shown(path), reason=reason)
             for path, reason in ordered
-            if not (path + b"/").startswith(lent)
+            if not is_lent(path)
         ]
 
 
@@ -79,8 +79,8 @@ async def delegate_dry_run(request: DelegatePlan, site: Site) -> DelegateDryRun:
         entries = (line.split(b"\t", 1) for line in split(listing))
         sizes = [fields.split()[3] for fields, path in entries if path not in new]
         # Flattening a submodule and dropping sparse paths are not edits.
-        reshaped = tuple(path.rstrip(b"/") + b"/" for path in snapshot.reshaped)
-        edited = [p for p in split(changed) if p not in new and not (p + b"/").startswith(reshaped)]
+        is_reshaped = is_within(snapshot.reshaped)
+        edited = [p for p in split(changed) if p not in new and not is_reshaped(p)]
         return WorktreePlan(
             head_commit=repository.head,
             head_subject=head_subject,

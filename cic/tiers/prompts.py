@@ -1,9 +1,9 @@
 """What Codex is told, and the shape that its answer must take."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import Any, get_args
 
+from cic.base.digest import short_digest
 from cic.contract.common import Confidence, Severity, Verdict
 
 _READER = "Your answer is read by another coding agent. Nobody can reply, so do not wait for input."
@@ -49,7 +49,7 @@ def answer_schema(*, with_verdict: bool) -> dict[str, Any]:
 
 def _fenced(label: str, content: str) -> str:
     """The tag holds the content's digest, so the content cannot contain its own end."""
-    tag = f"{label}-{hashlib.sha256(content.encode(errors='replace')).hexdigest()[:16]}"
+    tag = f"{label}-{short_digest(content)}"
     return f"<{tag}>\n{content}\n</{tag}>"
 
 

@@ -1,5 +1,6 @@
 """How many files a running delegate has changed so far."""
 
+from cic.base.paths import is_within
 from cic.git.command import split
 from cic.git.scratch import Scratch
 from cic.tiers.edits import Baseline
@@ -13,5 +14,5 @@ async def count_edits(site: Site, scratch: Scratch) -> int:
         return 0
     git = scratch.view(baseline.shadow(site.folder, site.settings)).git
     changed = await git("ls-files", "-z", "--modified", "--others", "--exclude-standard")
-    lent = tuple(bytes.fromhex(name) + b"/" for name in baseline.dependencies)
-    return len({path for path in split(changed) if not (path + b"/").startswith(lent)})
+    is_lent = is_within(map(bytes.fromhex, baseline.dependencies))
+    return len({path for path in split(changed) if not is_lent(path)})

@@ -25,8 +25,8 @@ def test_odd_names_are_shown_on_one_line():
 
 
 def test_a_folder_is_relocated_but_not_its_namesakes():
-    text = "/a b/t/x file:///a%20b/t/x /a b/t. /a b/tree /a b/t.old"
+    text = "-I/a b/t/x file:///a%20b/t/x /a b/t. /a b/tree /a b/t.old"
 
-    moved = relocate(text, Path("/a b/t"), Path("/n w"))
+    moved = relocate(text, {Path("/a b/t"): Path("/n w")}, is_unique=True)
 
-    assert moved == "/n w/x file:///n%20w/x /n w. /a b/tree /a b/t.old"
+    assert moved == "-I/n w/x file:///n%20w/x /n w. /a b/tree /a b/t.old"

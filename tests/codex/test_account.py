@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from cic.codex.account import cached_models, current_account, login_state
+from cic.codex.account import current_account, login_state
+from cic.codex.models import cached_models
 from tests.support.chatgpt import log_in
 from tests.support.world import CODEX
 

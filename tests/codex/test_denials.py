@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from cic.codex.denials import denied_paths, outermost
-from cic.codex.journals import JournalKeeper
 from cic.contract.errors import Failure
 from tests.support.loose import RAN, TIERS, ask, mark, output, plant, read_of
 from tests.support.world import CODEX, write
@@ -121,7 +120,7 @@ def test_commands_can_reach_the_links_that_codex_starts_them_from(world, local, 
 def test_codexs_records_are_named_before_they_exist_and_wherever_they_are(world, denied):
     home = world.codex_home
     write(world.top, {"db/state_5.sqlite": "", "db2/logs.sqlite": "", "dotfiles/auth": ""})
-    world.configure_codex(f'sqlite_home = "{world.top}/db"')
+    world.configure_codex(f'sqlite_home = "{world.top}/db"\ntui = {{\n  animations = false,\n}}')
     (home / "auth.json").unlink()
     (home / "auth.json").symlink_to(world.top / "dotfiles/auth")
 
@@ -129,18 +128,6 @@ def test_codexs_records_are_named_before_they_exist_and_wherever_they_are(world,
         *(home / "sessions", home / "history.jsonl", world.top / "dotfiles/auth"),
         *(world.top / "db/state_5.sqlite-wal", world.top / "db2/logs.sqlite"),
     }
-
-
-def test_a_journal_outlives_its_last_writer(world):
-    database = world.codex_home / "state.sqlite"
-    database.touch()
-    keeper = JournalKeeper()
-    for statement in ("pragma journal_mode=wal", "create table t(x)"):
-        keeper.keep([database, world.top / "absent.sqlite"])
-        run = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); c.execute(sys.argv[2])"
-        world.run(sys.executable, "-ISc", f"{run}; c.close()", database, statement)
-
-    assert (world.codex_home / "state.sqlite-wal").exists()
 
 
 def test_a_name_that_codex_mishandles_is_hidden_or_stops_the_run(world, local, model):
