@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 import trio
 
+from cic.actors.hiding import survey
 from cic.actors.rate_limit import GetRateLimit, RecordQuota
 from cic.actors.services import Services
 from cic.actors.status import ClearLaunch
@@ -17,6 +18,7 @@ from cic.base.files import write_atomically
 from cic.base.tasks import first_error, together
 from cic.codex.account import Account, current_account
 from cic.codex.events import Transcript, clip
+from cic.codex.mounts import Mounts
 from cic.codex.pins import Sandbox, Turn
 from cic.codex.run import Launch, Run, run_turn
 from cic.contract.common import Activity, Phase
@@ -81,8 +83,12 @@ class JobStage:
             with self.held.lock, contextlib.suppress(Failure):
                 await self._services.worktrees.ask(ReturnTree(self.held))
 
-    async def clear(self, sandbox: Sandbox, root: Path) -> Launch:
-        launch = await self._services.status.ask(ClearLaunch(sandbox, root, self._meta.isolation))
+    async def hide(self, root: Path) -> Mounts:
+        runs_there = self._work.sandbox == "read-only"
+        return await survey(self._services, root, self._meta.isolation, runs_there=runs_there)
+
+    async def clear(self, sandbox: Sandbox) -> Launch:
+        launch = await self._services.status.ask(ClearLaunch(sandbox, self._meta.isolation))
         if warning := launch.build.version_warning(self._services.settings.supported_versions):
             self._meta.compat_warnings.append(warning)
         self._meta.security_warnings += [

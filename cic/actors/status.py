@@ -4,24 +4,22 @@ import contextlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cic.actors.hiding import survey
 from cic.actors.mailbox import Message
 from cic.actors.memo import Memo
 from cic.actors.services import Services
 from cic.base.digest import short_digest
 from cic.base.files import read_or_empty, write_atomically
-from cic.base.tasks import in_thread, together
+from cic.base.tasks import together
 from cic.codex import account, models, preflight
 from cic.codex.build import Build, find_codex, identity, probe, read_version
 from cic.codex.config_files import config_digest
-from cic.codex.denials import denied_paths, needed_paths
 from cic.codex.environment import codex_environment, codex_home
-from cic.codex.mounts import Mounts, plan_mounts
 from cic.codex.pins import Sandbox
 from cic.codex.run import Launch
 from cic.contract.common import Isolation
 from cic.contract.errors import Failure
 from cic.contract.results import Models, Readiness
-from cic.git.secrets import find_secrets
 
 # A version manager's shim stays the same file when the codex behind it changes.
 _VERSION_SECONDS = 60
@@ -34,10 +32,9 @@ class GetBuild(Message[Build]):
 
 @dataclass(frozen=True)
 class ClearLaunch(Message[Launch]):
-    """Hide the secrets of the user's folder `root`, and check that the sandbox holds."""
+    """Check that the sandbox holds, and switch Codex's MCP servers off."""
 
     sandbox: Sandbox
-    root: Path | None
     isolation: Isolation
 
 
@@ -53,7 +50,7 @@ class ListModels(Message[Models]):
 
 class StatusActor:
     def __init__(self, services: Services) -> None:
-        self._settings, self._store = services.settings, services.store
+        self._services, self._settings, self._store = services, services.settings, services.store
         self._env = codex_environment(self._settings.pass_env)
         self._versions = Memo[str](_VERSION_SECONDS)
         self._builds = Memo[Build]()
@@ -65,8 +62,8 @@ class StatusActor:
         match message:
             case GetBuild():
                 return await self._build()
-            case ClearLaunch(sandbox, root, isolation):
-                return await self._clear(sandbox, root, isolation)
+            case ClearLaunch(sandbox, isolation):
+                return await self._clear(sandbox, isolation)
             case CheckReadiness():
                 return await self._readiness()
             case ListModels():
@@ -96,51 +93,30 @@ class StatusActor:
         write_atomically(remembered, build.model_dump_json().encode())
         return build
 
-    async def _clear(self, sandbox: Sandbox, root: Path | None, isolation: Isolation) -> Launch:
-        settings, store = self._settings, self._store
-
-        async def secrets() -> list[Path]:
-            return (
-                await find_secrets(root, store.root, settings.git_timeout_seconds) if root else []
-            )
-
-        build, found = await together(self._build, secrets)
+    async def _clear(self, sandbox: Sandbox, isolation: Isolation) -> Launch:
+        settings, build = self._settings, await self._build()
         sandbox.temp.mkdir(exist_ok=True)
         # A rebuilt folder's entries are mounts, at which git would stop looking for the root.
         variables = {**sandbox.variables, "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
+        sandbox = replace(sandbox, variables=variables, pass_env=settings.pass_env)
         own = variables | {"TMPDIR": str(sandbox.temp)}
         helper_env = (self._env if isolation == "inherit" else self._without_config()) | own
         home = Path(helper_env.get("CODEX_HOME") or codex_home())
-
-        def survey() -> tuple[list[Path], Mounts, str]:
-            hidden = denied_paths(
-                secrets=found, root=root, program=build.program, deny_read=settings.deny_read
-            )
-            # The cache holds the blank CODEX_HOME, from which commands may have to start.
-            parts = [entry for entry in store.root.iterdir() if entry != store.cache]
-            mounts = plan_mounts(
-                hidden,
-                own=[store.root] if isolation == "inherit" else parts,
-                needed=[*needed_paths(build.program, helper_env), home, root or home],
-                workspace=root if root == sandbox.root else None,
-            )
-            return hidden, mounts, config_digest(home, sandbox.cwd)
-
-        hidden, mounts, config = await in_thread(survey)
-        sandbox = replace(sandbox, mounts=mounts, variables=variables, pass_env=settings.pass_env)
+        config = config_digest(home, sandbox.cwd)
         key = (identity(build.program), build.version, config, bool(sandbox.writable))
         # Codex's own files come and go, which is no reason for a new proof.
-        changing = f"{codex_home()}/"
-        named = [p for p in (*hidden, *mounts.readable) if not str(p).startswith(changing)]
-        tried = ([store.ignore_file, *hidden], store.root.with_name("cic-written-from-the-sandbox"))
+        changing, mounts = f"{codex_home()}/", sandbox.mounts
+        named = [p for p in (*map(str, mounts.hidden), *mounts.readable) if changing not in p]
         servers, _ = await together(
             lambda: self._mcp_servers.get(
                 (key, sandbox.cwd),
                 lambda: preflight.list_mcp_servers(build, sandbox, helper_env, home),
             ),
             lambda: self._proofs.get(
-                (key, *found, *named),
-                lambda: preflight.prove_sandbox(build, sandbox, helper_env, *tried),
+                (key, *named),
+                lambda: preflight.prove_sandbox(
+                    build, sandbox, helper_env, self._store.ignore_file
+                ),
             ),
         )
         kept = {name.casefold() for name in settings.mcp_servers}
@@ -159,13 +135,14 @@ class StatusActor:
         async def check_sandbox() -> None:
             nonlocal problem
             self._store.prepare()
-            sandbox = Sandbox(Path("/"), Path("/"), self._store.cache / "tmp")
+            isolation, temp = self._settings.isolation, self._store.cache / "tmp"
             try:
                 build = await self._build()
                 report.codex_version = build.version
                 report.version_warning = build.version_warning(self._settings.supported_versions)
                 report.version_supported = not report.version_warning
-                await self._clear(sandbox, None, self._settings.isolation)
+                mounts = await survey(self._services, None, isolation, runs_there=False)
+                await self._clear(Sandbox(Path("/"), Path("/"), temp, mounts=mounts), isolation)
                 report.sandbox_ok = True
             except Failure as failure:
                 problem = failure.error

@@ -22,13 +22,16 @@ def user_config(home: Path) -> dict[str, Any]:
         return {}
 
 
-def config_digest(home: Path, cwd: Path) -> str:
-    """Changes whenever a file that codex could take its config from does."""
+def config_texts(home: Path, cwd: Path) -> list[bytes]:
+    """Every file that codex could take its config from."""
     files = [
         *sorted(home.glob("*.toml")),
         *sorted(home.glob("cloud*.json")),
         *sorted(Path("/etc/codex").glob("*.toml")),
         *(folder / ".codex/config.toml" for folder in (cwd, *cwd.parents)),
     ]
-    contents = (read_or_empty(file) if os.path.isfile(file) else b"" for file in files)
-    return hashlib.sha256(b"\0".join([bytes(home), *contents])).hexdigest()
+    return [read_or_empty(file) if os.path.isfile(file) else b"" for file in files]
+
+
+def config_digest(home: Path, cwd: Path) -> str:
+    return hashlib.sha256(b"\0".join([bytes(home), *config_texts(home, cwd)])).hexdigest()

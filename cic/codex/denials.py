@@ -20,7 +20,8 @@ _CROWDED_FOLDER = 50
 _MOST_BYTES = 100_000
 
 # What commands need in CODEX_HOME. With bubblewrap before 0.9 each starts from a link in tmp.
-_CODEX_TOOLS = ("tmp", "skills", "packages", "bin")
+_MADE_AT_START = ("tmp", "skills")
+_CODEX_TOOLS = (*_MADE_AT_START, "packages", "bin")
 # Named even while absent, because a run makes them.
 _CODEX_RECORDS = ("auth.json", "history.jsonl", "sessions", "archived_sessions", "log")
 
@@ -40,8 +41,9 @@ def denied_paths(
 def needed_paths(program: str, env: Mapping[str, str]) -> list[Path]:
     """What commands cannot start without, and the Python that the selftest runs."""
     named = (program, env.get("HOME", ""), sys.executable, *env.get("PATH", "").split(os.pathsep))
-    tools = (codex_home() / name for name in _CODEX_TOOLS)
-    return [*(Path(path) for path in named if os.path.isabs(path) and os.path.exists(path)), *tools]
+    home = codex_home()
+    paths = [*map(Path, filter(os.path.isabs, named)), *(home / name for name in _CODEX_TOOLS)]
+    return [*filter(os.path.exists, paths), *(home / name for name in _MADE_AT_START)]
 
 
 def outermost(paths: Iterable[Path]) -> list[Path]:

@@ -7,32 +7,38 @@ because nothing can be made readable inside a denial.
 """
 
 import contextlib
+import functools
 import os
 import re
 import stat
 import sys
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from os.path import basename, dirname, islink, realpath
 from pathlib import Path
 
 from cic.codex.denials import outermost
 from cic.codex.environment import codex_home
 
-# What Codex's `:minimal` mounts whole. Of the links in `/`, it keeps only these.
-_SYSTEM = ("/bin", "/sbin", "/usr", "/etc", "/lib", "/lib64", "/nix/store", "/run/current-system")
-_WHOLE = (*(f"{folder}/" for folder in _SYSTEM), "/dev/")
+# What Codex mounts whole, as `:minimal`. Of the links in `/`, it keeps only these.
+_SYSTEM = ("/bin/", "/sbin/", "/usr/", "/etc/", "/lib/", "/lib64/", "/nix/store/", "/dev/")
 # Each entry is a mount, made anew for every command.
 _MOST_IN_A_FOLDER = 150
 _MOST_IN_ALL = 300
-# A command fails to start if a file vanishes just as it is being mounted over.
-_FLEETING = re.compile(r"^\.tmp.|-(shm|journal)$")
+# Codex takes these for a glob, or cannot pass them on.
+_UNNAMEABLE = re.compile("[*?\\[\\]\x00-\x1f\ud800-\udfff]").search
+# In CODEX_HOME. A command fails to start if a file vanishes just as it is being mounted over.
+_FLEETING = re.compile(r"/\.tmp[^/]+$|-(shm|journal)$").search
 
 
 @dataclass(frozen=True)
 class Mounts:
     # With none named, the whole disk.
-    readable: Sequence[Path] = ()
+    readable: Sequence[str] = ()
     denied: Sequence[Path] = ()
+    # All of the user's that is kept from commands, by a denial or by being left out.
+    hidden: Sequence[Path] = ()
 
 
 def plan_mounts(
@@ -42,115 +48,121 @@ def plan_mounts(
 
     Commands run in `workspace`, if in any folder of the user's. They cannot do without `needed`.
     """
-    plan = _Plan([*hidden, *own], needed, workspace)
+    plan = _Plan([*map(str, (*hidden, *own))], [*map(str, needed)], workspace)
     if sys.platform == "linux" and not any(map(_starts_with_lost_link, needed)):
+        folders = {dirname(path) for path in hidden if not os.path.isdir(path)}
         # The workspace's last: its secrets are replaced by hand, the others at any moment.
-        for file in sorted(hidden, key=lambda path: (plan.is_in_workspace(path), len(path.parts))):
-            if file.parent not in plan.rebuilt and not file.is_dir():
-                plan.rebuild(file.parent)
-    denied = [
-        path
-        for path in outermost([*hidden, *own])
-        # A secret that seemed absent would mislead the model.
-        if path.parent not in plan.rebuilt or plan.is_in_workspace(path)
-    ]
-    return Mounts(plan.readable(), [path for path in denied if not _FLEETING.search(path.name)])
+        for folder in sorted(folders, key=lambda at: (plan.is_in_workspace(at), at.count("/"), at)):
+            plan.rebuild(folder)
+    return Mounts(plan.readable(), outermost(filter(plan.needs_denial, (*hidden, *own))), hidden)
 
 
 def _starts_with_lost_link(path: Path) -> bool:
-    top = Path(*path.parts[:2])
-    return str(top) not in _SYSTEM and top.is_symlink()
+    top = "".join(path.parts[:2])
+    return f"{top}/" not in _SYSTEM and islink(top)
+
+
+def _lineage(paths: Iterable[str]) -> set[str]:
+    """These paths and every folder above them."""
+    found: set[str] = set()
+    pending = list(paths)
+    for path in pending:
+        if path not in found:
+            found.add(path)
+            pending.append(dirname(path))
+    return found
 
 
 class _Plan:
-    def __init__(
-        self, hidden: Sequence[Path], needed: Sequence[Path], workspace: Path | None
-    ) -> None:
+    """Paths are text here: on a full home folder, pathlib takes three times as long."""
+
+    def __init__(self, hidden: list[str], needed: list[str], workspace: Path | None) -> None:
         self._hidden = set(hidden)
-        self._above_hidden = {folder for path in hidden for folder in path.parents}
-        ends = {*needed, *(Path(os.path.realpath(path)) for path in needed)}
-        self._needed = {at for path in ends for at in (path, *path.parents)}
-        self._home = Path(os.path.realpath(os.path.expanduser("~")))
-        homes = (self._home, codex_home())
-        self._personal = {at for home in homes for at in (home, *home.parents)}
+        self._above_hidden = _lineage(map(dirname, hidden))
+        self._needed = _lineage([*needed, *map(realpath, needed)])
+        self._musts = defaultdict[str, set[str]](set)
+        for path in (self._needed | self._above_hidden) - self._hidden - {"/"}:
+            self._musts[dirname(path)].add(path)
+        self._home, self._codex_home = realpath(os.path.expanduser("~")), str(codex_home())
+        self._personal = _lineage([self._home, self._codex_home])
         # Around a home folder, safety comes before an exact likeness.
-        self._workspace = None if workspace in self._personal else workspace
-        self.rebuilt: dict[Path, list[Path]] = {}
+        self._workspace = workspace if str(workspace) not in self._personal else None
+        self._rebuilt: set[str] = set()
+        self._choose = functools.cache(self._survey)
 
-    def is_in_workspace(self, path: Path) -> bool:
-        return bool(self._workspace and path.is_relative_to(self._workspace))
+    def is_in_workspace(self, path: str) -> bool:
+        return bool(self._workspace) and f"{path}/".startswith(f"{self._workspace}/")
 
-    def rebuild(self, folder: Path) -> None:
+    def needs_denial(self, path: Path) -> bool:
+        folder = dirname(path)
+        if folder == self._codex_home and _FLEETING(str(path)):
+            return False
+        # In the workspace, a secret that seemed absent would mislead the model.
+        return folder not in self._rebuilt or self.is_in_workspace(folder)
+
+    def rebuild(self, folder: str) -> None:
         """Add `folder` and those above it, unless commands would miss something of theirs."""
-        if f"{folder}/".startswith(_WHOLE):
+        if f"{folder}/".startswith(_SYSTEM) or _UNNAMEABLE(folder):
             return
-        added = {}
-        for at in (at for at in (folder, *folder.parents) if at not in self.rebuilt):
-            added[at], is_complete = self._choose(at)
-            is_nameable = all(map(_is_nameable, (at, *added[at])))
-            if not (is_nameable and (is_complete or at in self._personal)):
+        added = _lineage([folder]) - self._rebuilt
+        for at in added:
+            entries, is_complete = self._choose(at)
+            if any(map(_UNNAMEABLE, entries)) or not (is_complete or at in self._personal):
                 return
-        count = sum(map(len, (self.rebuilt | added).values()))
+        count = sum(len(self._choose(at)[0]) for at in self._rebuilt | added)
         if folder in self._personal or count <= _MOST_IN_ALL:
-            self.rebuilt |= added
+            self._rebuilt |= added
 
-    def _choose(self, folder: Path) -> tuple[list[Path], bool]:
+    def _survey(self, folder: str) -> tuple[list[str], bool]:
         """The entries to mount, and whether they are all that commands would otherwise see."""
-        # Codex makes some of what is needed only when it starts.
-        needed = {path for path in self._needed if path.parent == folder != path}
-        needed |= {path for path in self._above_hidden if path.parent == folder != path}
-        needed -= self._hidden
+        musts = self._musts[folder]  # Present or not: Codex makes some only when it starts.
         try:
-            others = set(folder.iterdir()) - self._hidden - needed
+            listed = {os.path.join(folder, name) for name in os.listdir(folder)}
             # What lies in a shared temp folder is other programs', and comes and goes.
-            is_shared = folder.stat().st_mode & stat.S_ISVTX
+            is_shared = os.stat(folder).st_mode & stat.S_ISVTX
         except OSError:
-            return sorted(needed), False
+            return sorted(musts), False
         if is_shared:
-            return sorted(needed), False
+            return sorted(musts), False
         if self.is_in_workspace(folder):
             # Git would report a link as changed, since it is mounted as what it points to.
-            is_exact = len(others) <= _MOST_IN_A_FOLDER and not any(map(os.path.islink, others))
-            return sorted(needed | others), is_exact
-        ranked = sorted(filter(_is_worth_a_mount, others), key=_importance)
-        kept = list(filter(_is_nameable, ranked[:_MOST_IN_A_FOLDER]))
-        return sorted({*needed, *kept}), kept == ranked
+            is_exact = len(listed) <= _MOST_IN_A_FOLDER and not any(map(islink, listed))
+            return sorted(listed - self._hidden), is_exact
+        ranked = sorted(filter(_is_worth_a_mount, listed - self._hidden - musts), key=_importance)
+        kept = [path for path in ranked[:_MOST_IN_A_FOLDER] if not _UNNAMEABLE(path)]
+        return sorted({*musts, *kept}), kept == ranked
 
-    def readable(self) -> list[Path]:
-        found = list(self._entries(Path("/"), Path("/"))) if self.rebuilt else []
-        direct = [path for path in found if path.parent in self.rebuilt]
-        linked = [p for p in found if p.parent not in self.rebuilt and _is_nameable(p)]
+    def readable(self) -> list[str]:
+        found = list(self._entries("/", "/")) if self._rebuilt else []
+        direct = [path for path in found if dirname(path) in self._rebuilt]
+        linked = [p for p in found if dirname(p) not in self._rebuilt and not _UNNAMEABLE(p)]
         return direct + linked[:_MOST_IN_A_FOLDER]
 
-    def _entries(self, folder: Path, seen_at: Path) -> Iterator[Path]:
-        for entry in self.rebuilt.get(folder) or self._choose(folder)[0]:
-            target, name = Path(os.path.realpath(entry)), seen_at / entry.name
-            is_hidden = not self._hidden.isdisjoint((target, *target.parents))
-            if is_hidden or f"{entry}/".startswith(_WHOLE):
+    def _entries(self, folder: str, seen_at: str) -> Iterator[str]:
+        for entry in self._choose(folder)[0]:
+            name = os.path.join(seen_at, basename(entry))
+            target = realpath(entry) if islink(entry) else entry
+            is_hidden = target != entry and not self._hidden.isdisjoint(_lineage([target]))
+            if is_hidden or f"{entry}/".startswith(_SYSTEM):
                 continue
             # Mounted whole through a link, a folder would lack its denials.
-            if target not in (self.rebuilt if target == name else self._above_hidden):
+            if target not in (self._rebuilt if target == name else self._above_hidden):
                 yield name
             elif target == entry or (seen_at == folder and self._is_worth_following(entry, target)):
                 yield from self._entries(target, name)
 
-    def _is_worth_following(self, link: Path, target: Path) -> bool:
-        is_wanted = link in self._needed or link.is_relative_to(self._home)
-        return is_wanted and not link.is_relative_to(target)
+    def _is_worth_following(self, link: str, target: str) -> bool:
+        above = _lineage([link])
+        return (link in self._needed or self._home in above) and target not in above
 
 
-def _is_nameable(path: Path) -> bool:
-    """Codex takes some characters for a glob, and cannot pass others on."""
-    return not re.search("[*?\\[\\]\x00-\x1f\ud800-\udfff]", str(path))
-
-
-def _importance(path: Path) -> tuple[bool, bool, Path]:
+def _importance(path: str) -> tuple[bool, bool, str]:
     """Toolchains and their settings first, then folders."""
-    return not path.name.startswith("."), not os.path.isdir(path), path
+    return not basename(path).startswith("."), not os.path.isdir(path), path
 
 
-def _is_worth_a_mount(path: Path) -> bool:
-    if len(path.parts) == 2 and path.is_symlink():
+def _is_worth_a_mount(path: str) -> bool:
+    if dirname(path) == "/" and (islink(path) or not os.path.isdir(path)):
         return False
     with contextlib.suppress(OSError), os.scandir(path) as entries:
         return any(entries)

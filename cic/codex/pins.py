@@ -52,6 +52,8 @@ class Turn:
     model: str | None = None
     effort: str | None = None
     resume: str | None = None
+    # Whether the project may have an AGENTS.md.
+    has_instructions: bool = True
 
 
 def toml(value: Any) -> str:
@@ -88,7 +90,7 @@ def permission_pins(sandbox: Sandbox) -> dict[str, Any]:
     # A user's profile of the same name would be merged in, and could widen this one.
     name = f"cic_{secrets.token_hex(8)}"
     writable = {str(path): "write" for path in sandbox.writable}
-    readable = [":minimal", *map(str, sandbox.mounts.readable)]
+    readable = [":minimal", *sandbox.mounts.readable]
     base = dict.fromkeys(readable if sandbox.mounts.readable else [":root"], "read")
     filesystem = base | _denials(sandbox.mounts.denied) | writable
     return {
@@ -141,6 +143,8 @@ def exec_argv(build: Build, sandbox: Sandbox, turn: Turn, servers_off: Sequence[
     pins: dict[str, Any] = {"approval_policy": "never", "web_search": "disabled", "notify": []}
     # It would list every readable path, so the contents of the user's home folder.
     pins["include_environment_context"] = False
+    if not turn.has_instructions:  # Codex would start two sandboxes to look for them.
+        pins["project_doc_max_bytes"] = 0
     if build.has_agents_switch:
         pins["agents.enabled"] = False
     if turn.effort:

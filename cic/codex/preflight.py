@@ -1,7 +1,7 @@
 """Free checks that come before a paid run."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import orjson
@@ -54,14 +54,15 @@ def _remote_servers(home: Path) -> list[str]:
 
 
 async def prove_sandbox(
-    build: Build, sandbox: Sandbox, env: Mapping[str, str], hidden: Sequence[Path], target: Path
+    build: Build, sandbox: Sandbox, env: Mapping[str, str], hidden_file: Path
 ) -> None:
-    """Raise unless a command runs, fails to write `target` and reads nothing `hidden`.
+    """Raise unless a command runs, writes nothing outside and reads nothing hidden.
 
     Where its sandbox cannot start, codex runs no command, exits 0 and answers anyway; and an
     older build ignores config keys that it does not know.
     """
-    files = filter(os.path.isfile, hidden)
+    target = hidden_file.parent.with_name("cic-written-from-the-sandbox")
+    files = [hidden_file, *filter(os.path.isfile, sandbox.mounts.hidden)]
     command = ["/bin/sh", "-c", _PROOF, "sh", str(target), *map(str, files)]
     # A file that is deleted or replaced just as it is hidden spoils one attempt, not all.
     for _ in range(_PROOF_ATTEMPTS):

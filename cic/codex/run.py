@@ -5,17 +5,17 @@ import shutil
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from subprocess import PIPE, STDOUT
 
 import trio
 
-from cic.base.files import read_or_empty
 from cic.base.lines import Tail
 from cic.base.processes import converse, guarded
 from cic.base.tasks import in_thread
 from cic.codex import pins
 from cic.codex.build import Build, cannot_start
+from cic.codex.context import in_context
 from cic.codex.events import Transcript
 from cic.codex.failures import startup_failure, turn_failure
 from cic.codex.pins import Sandbox, Turn
@@ -29,7 +29,6 @@ _STDERR_BYTES = 2**20
 # A file to be hidden vanished while the sandbox was being set up. With no thread, nothing is spent.
 LOST_A_RACE = re.compile("bwrap: Can't (create file|find source|bind mount|mkdir|get type)")
 _MOST_STARTS = 4
-_INSTRUCTIONS_BYTES = 32 * 2**10  # Codex's own default limit.
 
 
 @dataclass(frozen=True)
@@ -72,9 +71,7 @@ async def _started(
 
 async def run_turn(launch: Launch, turn: Turn, run: Run) -> None:
     """The terminal event decides the outcome: the exit code can be wrong either way."""
-    turn = replace(turn, prompt=_surroundings(launch.sandbox) + turn.prompt)
-    if pins.trust_pins(launch.build, launch.sandbox):
-        turn = replace(turn, prompt=turn.prompt + _project_instructions(launch.sandbox))
+    turn = in_context(turn, launch.build, launch.sandbox)
     argv = pins.exec_argv(launch.build, launch.sandbox, turn, launch.mcp_servers_off)
     before = await in_thread(read_rollout, turn.resume) if turn.resume else Rollout()
     transcript = run.transcript
@@ -121,23 +118,6 @@ def _account(run: Run, before: Rollout, after: Rollout) -> None:
     run.usage = total.plus(before.usage, -1) if total and before.usage else total
     run.quota = after.quota if after.quota != before.quota else None
     run.model = after.model
-
-
-def _surroundings(sandbox: Sandbox) -> str:
-    """In place of Codex's own environment context."""
-    return f"Working directory: {sandbox.cwd}\nDate: {time.strftime('%F')}\n\n"
-
-
-def _project_instructions(sandbox: Sandbox) -> str:
-    """Some builds drop AGENTS.md in a project that is pinned as untrusted."""
-    text = b""
-    for folder in reversed([sandbox.cwd, *sandbox.cwd.parents]):
-        for file in (folder / "AGENTS.override.md", folder / "AGENTS.md"):
-            if file.is_file() and file.resolve().is_relative_to(sandbox.root):
-                text += read_or_empty(file) + b"\n"
-                break
-    instructions = text[:_INSTRUCTIONS_BYTES].decode(errors="replace")
-    return f"\n\nThe project's AGENTS.md:\n{instructions}" if text else ""
 
 
 async def run_command(launch: Launch, command: str, on_output: Callable[[bytes], None]) -> int:

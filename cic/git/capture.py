@@ -96,6 +96,8 @@ def _make_readable(scratch: Scratch, work: Path, dependencies: Sequence[bytes]) 
         if not (entries or is_ours):
             aside[name + b"/"] = "empty_folder"
         for entry in entries:
+            if entry.is_file(follow_symlinks=False) and entry.name != b".git":
+                continue
             path = entry.path[len(top) + 1 :]
             if entry.name == b".git":
                 if folder != top:
@@ -105,7 +107,7 @@ def _make_readable(scratch: Scratch, work: Path, dependencies: Sequence[bytes]) 
             elif entry.is_dir(follow_symlinks=False):
                 if path not in dependencies:
                     folders.append(entry.path)
-            elif not (entry.is_symlink() or entry.is_file()):
+            elif not entry.is_symlink():
                 os.unlink(entry.path)
                 aside[path] = "special_file"
     return aside

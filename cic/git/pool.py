@@ -8,7 +8,8 @@ from pathlib import Path
 
 from cic.base.digest import short_digest
 from cic.base.files import FileLock, read_or_empty, remove
-from cic.git.scratch import Scratch, sweep
+from cic.git.scratch import Scratch
+from cic.git.sweep import sweep
 
 MAX_IDLE_TREES = 8
 MAX_IDLE_BYTES = 2 * 2**30
@@ -66,7 +67,7 @@ class Pool:
         count = size = 0
         for slot in sorted(self._slots(), key=_swept_at, reverse=True):
             with contextlib.suppress(OSError):
-                noted = read_or_empty(slot / "swept")
+                noted = read_or_empty(Scratch(slot).swept)
                 own_size = int(noted) if noted.isdigit() else MAX_IDLE_BYTES + 1
                 fits = count < MAX_IDLE_TREES and size + own_size <= MAX_IDLE_BYTES
                 if fits and time.time() - _swept_at(slot) < MAX_IDLE_SECONDS:
@@ -99,6 +100,6 @@ def _lock_if_free(slot: Path) -> FileLock | None:
 
 def _swept_at(slot: Path) -> float:
     try:
-        return (slot / "swept").stat().st_mtime
+        return Scratch(slot).swept.stat().st_mtime
     except OSError:
         return 0

@@ -1,4 +1,4 @@
-"""A scratch tree: checking a snapshot out, and sweeping it for the next run."""
+"""A scratch tree, and checking a snapshot out into it."""
 
 import hashlib
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cic.base.files import read_or_empty, remove
 from cic.base.tasks import in_thread, together
-from cic.git.command import split
+from cic.git.command import join, split
 from cic.git.repository import Repository
 from cic.git.shadow import Shadow, config_text, lay_out
 
@@ -47,8 +47,13 @@ class Scratch:
 
     @property
     def manifest(self) -> Path:
-        """The paths checked out. Its ctime is when the checkout ended."""
+        """What was checked out, from `ls-tree`. Its ctime is when the checkout ended."""
         return self.path / "manifest"
+
+    @property
+    def swept(self) -> Path:
+        """Exists while the tree is idle and fit for reuse; holds its size."""
+        return self.path / "swept"
 
     @property
     def ready(self) -> Path:
@@ -79,42 +84,57 @@ async def starting_commit(repository: Repository, shadow: Shadow, tree: str) -> 
 
 async def check_out(scratch: Scratch, repository: Repository, shadow: Shadow, commit: str) -> None:
     """Make the tree hold exactly `commit`, rewriting only what differs from its last use."""
-    git = scratch.view(shadow).git
-    listing, refs = await together(
+    git = scratch.view(shadow).git.with_env(
+        GIT_CONFIG_COUNT="1", GIT_CONFIG_KEY_0="checkout.workers", GIT_CONFIG_VALUE_0="0"
+    )
+    # A cache cleaner may have taken any of these.
+    was_swept = all(path.exists() for path in (scratch.swept, scratch.tree, scratch.index))
+
+    async def differing(*command: str) -> set[bytes]:
+        return set(split(await git(*command, "--name-only", "-z", "--"))) if was_swept else set()
+
+    listing, refs, touched, outdated = await together(
         lambda: shadow.git("ls-tree", "-r", "-z", commit),
         lambda: repository.git(
             *("for-each-ref", "--format=%(objectname) %(refname)"),
             *("refs/heads", "refs/tags", "refs/remotes"),
         ),
+        lambda: differing("diff-files"),
+        lambda: differing("diff-index", "--cached", commit),
     )
-    manifest = await in_thread(_begin, scratch, repository, shadow, listing)
-    await git.with_env(
-        GIT_CONFIG_COUNT="1", GIT_CONFIG_KEY_0="checkout.workers", GIT_CONFIG_VALUE_0="0"
-    )("read-tree", "--reset", "-u", commit)
-    scratch.manifest.write_bytes(manifest)
+    is_kept = await in_thread(_begin, scratch, repository, shadow, listing, was_swept)
+    # A reset would look at every file again. A merge refuses where an outdated one was touched.
+    if not is_kept or (
+        outdated and (await git.attempt("read-tree", "-m", "-u", commit)).returncode
+    ):
+        await git("read-tree", "--reset", "-u", commit)
+    elif restored := join(touched - outdated):
+        await git("checkout-index", "--index", "--force", "-z", "--stdin", stdin=restored)
+    scratch.manifest.write_bytes(listing)
     await in_thread(_give_git_dir, scratch, repository, shadow, commit, refs)
 
 
-def _begin(scratch: Scratch, repository: Repository, shadow: Shadow, listing: bytes) -> bytes:
-    """Empty the tree unless its files can be trusted. Returns the new manifest."""
-    entries = split(listing)
+def _begin(
+    scratch: Scratch, repository: Repository, shadow: Shadow, listing: bytes, was_swept: bool
+) -> bool:
+    """Empty the tree unless its files can be trusted, and say whether they were kept."""
     # Unchanged files are kept, so whatever decides their bytes must be unchanged too.
-    rules = [entry for entry in entries if entry.endswith(b".gitattributes")]
+    rules = [entry for entry in split(listing) if entry.endswith(b".gitattributes")]
     rules += [read_or_empty(shadow.path / name) for name in ("config", "info/attributes")]
     own = repository.config.get("core.attributesfile") or os.path.join(
         os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git/attributes"
     )
     rules.append(read_or_empty(repository.root / os.path.expanduser(own)))
-    digest, swept = hashlib.sha256(b"\0".join(rules)).digest(), scratch.path / "swept"
-    if not swept.exists() or read_or_empty(scratch.path / "rules") != digest:
-        for name in ("tree", "git", "tmp", "index", "index.lock"):
-            remove(scratch.path / name)
-    for stale in (swept, scratch.manifest, scratch.ready):
+    digest = hashlib.sha256(b"\0".join(rules)).digest()
+    is_kept = was_swept and read_or_empty(scratch.path / "rules") == digest
+    for name in () if is_kept else ("tree", "git", "tmp", "index", "index.lock"):
+        remove(scratch.path / name)
+    for stale in (scratch.swept, scratch.manifest, scratch.ready):
         remove(stale)
     (scratch.path / "rules").write_bytes(digest)
     scratch.tree.mkdir(exist_ok=True)
     scratch.temp.mkdir()
-    return b"".join(entry.partition(b"\t")[2] + b"\0" for entry in entries)
+    return is_kept
 
 
 def _give_git_dir(
@@ -134,43 +154,3 @@ def _give_git_dir(
     (path / _BRANCH).write_text(f"{commit}\n")
     (path / "HEAD").write_text(f"ref: {_BRANCH}\n")
     (scratch.tree / ".git").write_bytes(b"gitdir: %s\n" % os.fsencode(path))
-
-
-def sweep(scratch: Scratch) -> None:
-    """Delete all that a run made or touched, and record the size of what is left.
-
-    `git clean` would miss nested `.git` folders, FIFOs and changed modes. No command can set
-    a ctime, so it tells what was touched.
-    """
-    for leftover in (scratch.git_dir, scratch.temp, scratch.ready):
-        remove(leftover)
-    checked_out = scratch.manifest.stat().st_ctime_ns
-    known = set(split(scratch.manifest.read_bytes()))
-    top = os.fsencode(scratch.tree)
-    folder_mode = _fresh_folder_mode(scratch)
-    folders, size = [top], 0
-    for folder in folders:
-        os.chmod(folder, folder_mode)
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.path)
-                    continue
-                found = entry.stat(follow_symlinks=False)
-                if found.st_ctime_ns < checked_out and entry.path[len(top) + 1 :] in known:
-                    size += found.st_blocks * 512
-                else:
-                    os.unlink(entry.path)
-    for folder in reversed(folders[1:]):
-        with os.scandir(folder) as entries:
-            is_empty = next(entries, None) is None
-        if is_empty:
-            os.rmdir(folder)
-    (scratch.path / "swept").write_text(str(size))
-
-
-def _fresh_folder_mode(scratch: Scratch) -> int:
-    scratch.temp.mkdir()
-    mode = scratch.temp.stat().st_mode
-    scratch.temp.rmdir()
-    return mode

@@ -15,6 +15,7 @@ from typing import Self
 from cic.base.files import read_or_empty
 from cic.base.tasks import in_thread
 from cic.git.command import Git, join, split
+from cic.git.index import tree_changes
 from cic.git.repository import Repository
 
 # What decides which bytes a file has, and which files are ignored.
@@ -132,10 +133,10 @@ class Shadow:
 
         Git writes no object that the user's store has, even one that is only waiting for a gc.
         """
-        listing = await self.git.line(
-            "rev-list", "--objects", "--no-object-names", tree, f"^{base}"
-        )
-        oids = (oid for oid in listing.split() if not (self.objects / oid[:2] / oid[2:]).exists())
+        changes = await tree_changes(self.git, base, tree, "-t")
+        new = {change.new.oid for change in changes if change.new.or_none()}
+        added = {tree, *map(bytes.decode, new - {change.old.oid for change in changes})} - {base}
+        oids = (oid for oid in added if not (self.objects / oid[:2] / oid[2:]).exists())
         if borrowed := await in_thread("\n".join, oids):
             await self._write_pack(f"{borrowed}\n")
 

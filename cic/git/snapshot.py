@@ -20,6 +20,7 @@ from cic.secret_files import is_secret_file
 MAX_UNTRACKED_BYTES = 64 * 2**20
 
 _DEPENDENCIES = re.compile(rb"(?:.*?/)??(?:node_modules|\.venv)(?:/|\Z)", re.DOTALL)
+_UNUSUAL = re.compile(rb"\0(?!H 100)(.) (\d+) (\w+) \d\t([^\0]+)")
 _STAT_DATA = re.compile(rb"([^\0]*)\0  ctime: (\d+):(\d+)\n(?:  .*\n){4}")
 
 
@@ -138,14 +139,11 @@ async def snapshot_index(shadow: Shadow, pathspecs: Sequence[str]) -> Snapshot:
 def _special_entries(listing: bytes) -> tuple[list[Entry], list[Entry]]:
     """Submodules, and entries flagged skip-worktree or assume-unchanged."""
     submodules, overlooked = {}, []
-    for line in split(listing):
-        if not line.startswith(b"H 100"):
-            fields, _, path = line.partition(b"\t")
-            tag, mode, oid, _ = fields.split(b" ")
-            if mode == GITLINK:
-                submodules[path] = Entry(path, mode, oid)
-            elif tag in (b"S", b"s", b"h"):
-                overlooked.append(Entry(path, mode, oid))
+    for tag, mode, oid, path in _UNUSUAL.findall(b"\0" + listing):
+        if mode == GITLINK:
+            submodules[path] = Entry(path, mode, oid)
+        elif tag in (b"S", b"s", b"h"):
+            overlooked.append(Entry(path, mode, oid))
     return list(submodules.values()), overlooked
 
 

@@ -1,5 +1,6 @@
 """A read-only second opinion."""
 
+from cic.base.paths import project_root
 from cic.contract.errors import Failure
 from cic.contract.requests import ConsultRequest
 from cic.contract.results import Answer
@@ -23,8 +24,8 @@ class Consult(Work[ConsultRequest]):
         self.site.refuse_oversized(question=request.question, extra_context=request.extra_context)
 
     async def perform(self, stage: Stage) -> None:
-        request, sandbox = self.request, self.site.read_only_sandbox()
-        launch = await stage.clear(sandbox, sandbox.root)
+        request, site = self.request, self.site
+        launch = await site.read_only_launch(stage, project_root(site.cwd))
         prompt = consult_prompt(
             request.question, request.extra_context, after_edits=bool(self.site.follows)
         )

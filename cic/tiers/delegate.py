@@ -4,8 +4,9 @@ import trio
 
 from cic.base.lines import Tail
 from cic.base.paths import relocate, shown
-from cic.base.tasks import in_thread
+from cic.base.tasks import in_thread, together
 from cic.codex.environment import codex_environment
+from cic.codex.mounts import Mounts
 from cic.codex.pins import Sandbox
 from cic.codex.run import Launch, run_command
 from cic.contract.errors import Failure
@@ -101,8 +102,11 @@ class Delegate(Work[DelegateRequest]):
         start, request = self._start, self.request
         root = start.repository.root
         scratch = self._scratch = await stage.lease(root)
-        await check_out(scratch, start.repository, start.shadow, self._commit)
-        launch = await stage.clear(await in_thread(self._furnish, scratch), root)
+        _, mounts = await together(
+            lambda: check_out(scratch, start.repository, start.shadow, self._commit),
+            lambda: stage.hide(root),
+        )
+        launch = await stage.clear(await in_thread(self._furnish, scratch, mounts))
         scratch.ready.touch()
         await stage.run(launch, [delegate_prompt(request.task, self._facts, request.verify)])
         if request.verify and stage.runs[0].transcript.completed:
@@ -111,7 +115,7 @@ class Delegate(Work[DelegateRequest]):
                 await self._store(stage)
             await self._verify(stage, launch, request.verify)
 
-    def _furnish(self, scratch: Scratch) -> Sandbox:
+    def _furnish(self, scratch: Scratch, mounts: Mounts) -> Sandbox:
         root, tree = self._start.repository.root, scratch.tree
         lend(root, tree, self._start.dependencies)
         cwd = tree / self.site.cwd.relative_to(root)
@@ -124,6 +128,7 @@ class Delegate(Work[DelegateRequest]):
             tree,
             scratch.temp,
             writable=(tree, scratch.git_dir, scratch.temp),
+            mounts=mounts,
             variables=scratch_variables(env, root, tree, scratch.temp),
         )
 

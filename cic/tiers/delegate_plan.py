@@ -1,6 +1,7 @@
 """What a delegate starts from. The dry run and the delegate both use this."""
 
 import os
+import re
 from dataclasses import dataclass
 
 from cic.base.paths import is_within, shown
@@ -18,6 +19,8 @@ from cic.redact import sanitize
 from cic.secret_files import is_secret_file
 from cic.tiers.prompts import delegate_prompt
 from cic.tiers.work import Site
+
+_SIZED = re.compile(rb"\d+ \w+ \w+ +(\S+)\t([^\0]+)\0")
 
 
 @dataclass(frozen=True)
@@ -76,8 +79,7 @@ async def delegate_dry_run(request: DelegatePlan, site: Site) -> DelegateDryRun:
 
     def count() -> WorktreePlan:
         new = set(snapshot.untracked)
-        entries = (line.split(b"\t", 1) for line in split(listing))
-        sizes = [fields.split()[3] for fields, path in entries if path not in new]
+        sizes = [size for size, path in _SIZED.findall(listing) if path not in new]
         # Flattening a submodule and dropping sparse paths are not edits.
         is_reshaped = is_within(snapshot.reshaped)
         edited = [p for p in split(changed) if p not in new and not is_reshaped(p)]

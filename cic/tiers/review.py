@@ -40,7 +40,7 @@ class Review(Work[ReviewRequest]):
         return bool(self._plan.prompts)
 
     async def perform(self, stage: Stage) -> None:
-        launch = await stage.clear(self.site.read_only_sandbox(), self._plan.shadow.root)
+        launch = await self.site.read_only_launch(stage, self._plan.shadow.root)
         await stage.run(launch, self._plan.prompts, with_verdict=True)
 
     async def conclude(self, stage: Stage) -> ReviewResult:

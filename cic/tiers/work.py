@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from cic.base.paths import expand, project_root
+from cic.base.paths import expand
 from cic.base.tasks import in_thread
+from cic.codex.mounts import Mounts
 from cic.codex.pins import Sandbox
 from cic.codex.run import Launch, Run
 from cic.config import Settings
@@ -29,7 +30,8 @@ class Stage(Protocol):
 
     def enter(self, phase: Phase, current: str | None = None) -> None: ...
     async def lease(self, root: Path) -> Scratch: ...
-    async def clear(self, sandbox: Sandbox, root: Path) -> Launch: ...
+    async def hide(self, root: Path) -> Mounts: ...
+    async def clear(self, sandbox: Sandbox) -> Launch: ...
     async def run(self, launch: Launch, prompts: list[str], with_verdict: bool = False) -> None: ...
 
 
@@ -62,8 +64,9 @@ class Site:
         patterns = self.settings.deny_read
         return await in_thread(expand, patterns, root) if patterns else []
 
-    def read_only_sandbox(self) -> Sandbox:
-        return Sandbox(self.cwd, project_root(self.cwd), self.folder.path / "tmp")
+    async def read_only_launch(self, stage: Stage, root: Path) -> Launch:
+        temp, mounts = self.folder.path / "tmp", await stage.hide(root)
+        return await stage.clear(Sandbox(self.cwd, root, temp, mounts=mounts))
 
 
 class Work(ABC, Generic[Q]):

@@ -10,6 +10,7 @@ from unittest import mock
 import trio
 
 from cic.codex.build import probe
+from cic.codex.context import in_context
 from cic.codex.denials import denied_paths, needed_paths
 from cic.codex.mounts import plan_mounts
 from cic.codex.pins import Sandbox, Turn, exec_argv
@@ -48,8 +49,9 @@ def bare_codex(arena, prompt, *, writable=False):
         hidden = denied_paths(secrets=[], root=world.repo, program=CODEX, deny_read=[])
         needed = needed_paths(CODEX, world.env)
         mounts = plan_mounts(hidden, own=[], needed=needed, workspace=world.repo)
-    sandbox = Sandbox(world.repo, world.repo, temp, roots, mounts)
-    argv = exec_argv(build, sandbox, Turn(prompt, temp / "schema.json", "inherit"), [])
+        sandbox = Sandbox(world.repo, world.repo, temp, roots, mounts)
+        turn = in_context(Turn(prompt, temp / "schema.json", "inherit"), build, sandbox)
+    argv = exec_argv(build, sandbox, turn, [])
     env = world.env | {"TMPDIR": str(temp)}
 
     def run():

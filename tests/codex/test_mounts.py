@@ -90,7 +90,7 @@ def test_a_crowded_home_keeps_its_toolchains_and_what_is_needed(world, plan):
     names = [f"file{number}" for number in range(200)]
     write(world.home, dict.fromkeys([*names, ".pyenv/bin/python", "src/a", "zz"], ""))
     mounts = plan(needed=[world.home / "zz"])
-    kept = {path.name for path in mounts.readable if path.parent == world.home}
+    kept = {path.name for path in map(Path, mounts.readable) if path.parent == world.home}
 
     assert {".pyenv", "src", "zz"} <= kept
     assert len(kept) == 151
@@ -110,7 +110,7 @@ def test_a_workspace_that_cannot_be_rebuilt_exactly_is_mounted_whole(world, plan
     write(world.repo, dict.fromkeys([".env", *others], ""))
     mounts = plan(world.repo / ".env")
 
-    assert world.repo in mounts.readable
+    assert str(world.repo) in mounts.readable
     assert world.repo / ".env" in mounts.denied
 
 
@@ -130,7 +130,7 @@ def test_a_file_in_a_system_folder_is_denied(plan):
 
 
 def test_nothing_is_rebuilt_where_codex_would_lose_a_link_to_a_toolchain(world, plan, monkeypatch):
-    monkeypatch.setattr(Path, "is_symlink", lambda path: path == Path("/snap"))
+    monkeypatch.setattr("cic.codex.mounts.islink", lambda path: path == "/snap")
     mounts = plan(needed=[Path("/snap/bin")])
 
     assert (mounts.readable, mounts.denied) == ([], [world.codex_home / "auth.json"])

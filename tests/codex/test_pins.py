@@ -128,6 +128,19 @@ def test_the_users_choices_work_and_an_unknown_repository_gains_no_trust(
         assert (world.codex_home / "config.toml").read_text() == config
 
 
+@pytest.mark.parametrize("config", ["", 'project_doc_fallback_filenames = ["CLAUDE.md"]'])
+def test_instructions_work_in_a_project_with_no_agents_file(world, local, model, config):
+    world.commit({"CLAUDE.md": "Project rule."})
+    write(world.codex_home, {"AGENTS.md": "Personal rule."})
+    world.configure_codex(config)
+    ask(local(), "codex_consult")
+
+    assert (model.was_sent("Personal rule."), model.was_sent("Project rule.")) == (
+        True,
+        bool(config),
+    )
+
+
 def test_a_delegate_writes_its_tree_its_git_directory_and_its_temp_folder(local, model):
     work = f'echo x > "$TMPDIR/t" && cp "$TMPDIR/t" b && git add b && git commit -qm b && {RAN}'
     result = ask(local(), "codex_delegate", work, verify='cp b "$TMPDIR/u" && touch c')

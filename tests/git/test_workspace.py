@@ -178,6 +178,18 @@ def test_a_reused_tree_shows_nothing_of_the_last_run(world, bench):
     assert bench.delegate().seen["a.txt"] == ("file", b"one\r\n")
 
 
+@pytest.mark.parametrize(
+    "harm", ["rm d/x; echo 0 > a.txt", "echo 0 > b", "rm ../index", "rm -r $PWD"]
+)
+def test_an_idle_tree_that_was_harmed_is_mended(world, bench, harm):
+    world.commit({"d/x": "1", "b": "old"})
+    bench.sh(harm, cwd=bench.delegate().sandbox.root)
+    world.commit({"b": "new"})
+    run = bench.delegate()
+
+    assert (run.seen, run.result.patch) == (contents(world.repo), None)
+
+
 def test_the_pool_is_bounded_and_never_takes_a_reserved_tree(world, bench, monkeypatch):
     bench.delegate()
     reserved = bench.pool.lease(Path("/other"), world.top)

@@ -7,6 +7,7 @@ from unittest import mock
 
 import trio
 
+from cic.codex.mounts import Mounts
 from cic.config import Configuration
 from cic.contract.common import Meta
 from cic.contract.requests import DelegateRequest
@@ -31,7 +32,10 @@ class _Stage:
         self.held = self._pool.lease(root, self._job)
         return self.held.scratch
 
-    async def clear(self, sandbox, *_, **__):
+    async def hide(self, root):
+        return Mounts()
+
+    async def clear(self, sandbox):
         return sandbox
 
     async def run(self, sandbox, prompts):
