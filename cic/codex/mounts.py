@@ -28,8 +28,7 @@ _MOST_IN_A_FOLDER = 150
 _MOST_IN_ALL = 300
 # Codex takes these for a glob, or cannot pass them on.
 _UNNAMEABLE = re.compile("[*?\\[\\]\x00-\x1f\ud800-\udfff]").search
-# In CODEX_HOME. A command fails to start if a file vanishes just as it is being mounted over.
-_FLEETING = re.compile(r"/\.tmp[^/]+$|-(shm|journal)$").search
+_FLEETING = re.compile(r"^\.tmp.|-(shm|journal)$").search
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Mounts:
     # With none named, the whole disk.
     readable: Sequence[str] = ()
     denied: Sequence[Path] = ()
-    # All of the user's that is kept from commands, by a denial or by being left out.
+    # What commands must be unable to read, whether it is denied or left out.
     hidden: Sequence[Path] = ()
 
 
@@ -54,7 +53,8 @@ def plan_mounts(
         # The workspace's last: its secrets are replaced by hand, the others at any moment.
         for folder in sorted(folders, key=lambda at: (plan.is_in_workspace(at), at.count("/"), at)):
             plan.rebuild(folder)
-    return Mounts(plan.readable(), outermost(filter(plan.needs_denial, (*hidden, *own))), hidden)
+    lasting = [path for path in hidden if not plan.is_fleeting(path)]
+    return Mounts(plan.readable(), outermost(filter(plan.needs_denial, (*lasting, *own))), lasting)
 
 
 def _starts_with_lost_link(path: Path) -> bool:
@@ -93,10 +93,12 @@ class _Plan:
     def is_in_workspace(self, path: str) -> bool:
         return bool(self._workspace) and f"{path}/".startswith(f"{self._workspace}/")
 
+    def is_fleeting(self, path: Path) -> bool:
+        """A command fails to start if a file vanishes just as it is being mounted over."""
+        return dirname(path) == self._codex_home and bool(_FLEETING(path.name))
+
     def needs_denial(self, path: Path) -> bool:
         folder = dirname(path)
-        if folder == self._codex_home and _FLEETING(str(path)):
-            return False
         # In the workspace, a secret that seemed absent would mislead the model.
         return folder not in self._rebuilt or self.is_in_workspace(folder)
 

@@ -103,4 +103,20 @@ def small_things(arena):
         yield f"`cic {words[0]}`", "s", in_turn(7, cli=_command(arena, *words)), None
 
 
-SUITES = (many_files, node_modules, large_diff, many_records, small_things)
+def full_home(arena):
+    """Last, since it changes the home folder for good."""
+    world = arena.world
+    stores = [".claude.json", ".claude/settings.json", ".ssh/id", ".bashrc", ".cargo/credentials"]
+    others = [f".tool{n}/file" for n in range(30)] + [f".tool{n}rc" for n in range(15)]
+    others += [f"folder{n}/file" for n in range(10)] + [f".claude/{n}/file" for n in range(8)]
+    write(world.home, dict.fromkeys(stores + others, "\n"))
+    root = arena.repository("home/folder0/project", 500)
+    world.commit({"AGENTS.md": "Be brief.\n"} | {f"file{n}": "\n" for n in range(20)}, cwd=root)
+    write(root, {".env": "\n"})
+    with arena.both(root) as servers:
+        for name, text in (("consult", {"question": "Hello?"}), ("delegate", {"task": EDIT})):
+            calls = {n: timed_call(s, f"codex_{name}", **text) for n, s in servers.items()}
+            yield f"{name}, full home, `.env` and `AGENTS.md`", "s", in_turn(7, **calls), None
+
+
+SUITES = (many_files, node_modules, large_diff, many_records, small_things, full_home)

@@ -129,8 +129,21 @@ def test_a_file_in_a_system_folder_is_denied(plan):
     assert Path("/etc/hosts") in plan(Path("/etc/hosts")).denied
 
 
-def test_nothing_is_rebuilt_where_codex_would_lose_a_link_to_a_toolchain(world, plan, monkeypatch):
-    monkeypatch.setattr("cic.codex.mounts.islink", lambda path: path == "/snap")
-    mounts = plan(needed=[Path("/snap/bin")])
+def test_denials_hold_alone_where_codex_would_lose_a_link_to_a_toolchain(
+    world, local, model, monkeypatch
+):
+    monkeypatch.setattr("cic.codex.mounts._starts_with_lost_link", lambda path: True)
+    hidden = [".claude.json", ".codex/history.jsonl"]
+    write(world.codex_home, {"other.sqlite-shm": "x"})
+    result = ask(local(), "codex_consult", f"{plant(world.home, hidden)}; ls -A ~")
 
-    assert (mounts.readable, mounts.denied) == ([], [world.codex_home / "auth.json"])
+    assert result["ok"], result
+    assert ".claude.json" in output(model)
+    assert read_of(hidden, output(model)) == []
+
+
+def test_a_needed_link_in_the_root_folder_rules_rebuilding_out(plan, monkeypatch):
+    assert plan(needed=[Path("/bin/sh")]).readable
+    monkeypatch.setattr("cic.codex.mounts.islink", lambda path: path == "/snap")
+
+    assert not plan(needed=[Path("/snap/bin")]).readable
