@@ -32,7 +32,7 @@ _BACKUP = r"(?:\.(?:\d+\.)?(?:backup|bak|old|orig|local|json)|~)?"
 
 _SECRET = re.compile(
     # Most names fail at once, on their extension.
-    rf"(?!(?>.*\.){_SOURCE}\Z)(?:.*/)?+(?:"
+    rf"(?!(?>.*\.){_SOURCE}\Z)(?>(?:.*/)?)(?:"
     + "|".join(_NAMES)
     + rf"|.*\.(?:(?:{_EXTENSIONS}){_BACKUP}|(?P<pem>pem|key)(?:\.(?:bak|old|orig))?)"
     + rf"|(?=.*\.{_DATA}\Z)(?:.*[._-])?(?:{_DATA_NAME})"

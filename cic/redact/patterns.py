@@ -17,8 +17,8 @@ VENDORS = (
     r"glsa_\w{40}|sntry[su]_\w{40}|PMAK-[\w-]{40}|ATATT3[\w-]{40}|tskey-[\w-]{30,64}",
     r"AGE-SECRET-KEY-1\w{58}|:AA[\w-]{33}(?<=\d{6}.{36})",  # the second is Telegram's
 )
-TOKEN_REST = r"[\w-]*+(?:\.[\w-]{16,}+){0,4}+"
-JWT_REST = r"[\w-]*+(?:\.{1,2}[\w-]{2,}+){0,4}+"
+TOKEN_REST = r"[\w-]*+(?>(?:\.[\w-]{16,}+){0,4})"
+JWT_REST = r"[\w-]*+(?>(?:\.{1,2}[\w-]{2,}+){0,4})"
 
 # A name that holds one of these words, then what ties a value to it.
 WORDS = ("key", "token", "secret", "pass", "pw", "psk", "auth", "cred", "sig")
@@ -78,7 +78,7 @@ CREDENTIALS = (
 VALUE = r"""(?x)
     (?:[bru@]|br|rb)?(?P<quote>\\?["'`]|\"\"\"|''')(?!["'])
     (?:(?P<scheme>(?i:basic|bearer|token|bot|apikey|digest|negotiate))[ ])?
-    (?P<quoted>(?:(?!(?P=quote))(?:\\[^\r\n]|[^\r\n])){1,256}+)
+    (?P<quoted>(?>(?:(?!(?P=quote))(?:\\[^\r\n]|[^\r\n])){1,256}))
   | (?:(?P<bare_scheme>(?i:basic|bearer|token|bot|apikey|digest|negotiate))[ ])?
     (?P<bare>[^\s"'`\\]{1,256}+)
 """
@@ -103,7 +103,7 @@ PLACEHOLDER = (
     r"|^(?:none|null|true|false|undefined|required|optional|string|change_?me|\(?0x[0-9a-f]{1,8}[ul]*)$"
 )
 # A name, then perhaps the start of a call or subscript.
-EXPRESSION = r"[-&*!@:(\[{]{0,3}(?P<name>[A-Za-z_$][\w$]*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*+)"
+EXPRESSION = r"[-&*!@:(\[{]{0,3}(?P<name>[A-Za-z_$][\w$]*+(?>(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*))"
 # Code straight after an unquoted value, which a mask must not swallow.
 NEXT_STATEMENT = (
     r"[;&,][A-Za-z][A-Za-z_]+=|(?:;|&&|\|\|?)(?:[A-Z]?[a-z]+$|[.~]{0,2}/[a-z]|[a-z_.]{3,}[($])"
