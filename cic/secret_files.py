@@ -3,7 +3,10 @@
 import re
 
 _DATA = r"(?:json|ya?ml|toml|ini|cfg|conf|properties|xml|csv|txt)"
-_SOURCE = r"(?:py[ci]?|[cm]?[jt]sx?|rb|go|rs|java|kt|php|c|h|cc|cpp|cs|swift|md|rst|html)"
+_SOURCE = {
+    *("py", "pyc", "pyi", "js", "jsx", "cjs", "mjs", "ts", "tsx", "cts", "mts", "rb", "go", "rs"),
+    *("java", "kt", "php", "c", "h", "cc", "cpp", "cs", "swift", "md", "rst", "html"),
+}
 _EDGE = r"(?![a-z])"
 
 # Each rule starts at the file's name, so a folder is a look-behind.
@@ -31,8 +34,7 @@ _EXTENSIONS = (
 _BACKUP = r"(?:\.(?:\d+\.)?(?:backup|bak|old|orig|local|json)|~)?"
 
 _SECRET = re.compile(
-    # Most names fail at once, on their extension.
-    rf"(?!(?>.*\.){_SOURCE}\Z)(?>(?:.*/)?)(?:"
+    r"(?>(?:.*/)?)(?:"
     + "|".join(_NAMES)
     + rf"|.*\.(?:(?:{_EXTENSIONS}){_BACKUP}|(?P<pem>pem|key)(?:\.(?:bak|old|orig))?)"
     + rf"|(?=.*\.{_DATA}\Z)(?:.*[._-])?(?:{_DATA_NAME})"
@@ -51,7 +53,7 @@ _PUBLIC = re.compile(
 def is_secret_file(path: str) -> bool:
     """Whether the file at this '/'-separated path usually holds secrets."""
     path = path.lower()
-    found = _SECRET(path)
+    found = None if path.rpartition(".")[2] in _SOURCE else _SECRET(path)
     if found is None:
         return False
     name = path.rpartition("/")[2]

@@ -15,6 +15,7 @@ from cic.base.paths import is_within, shown, under
 from cic.base.tasks import in_thread, together
 from cic.contract.common import Uncarried
 from cic.git import index
+from cic.git.command import split
 from cic.git.files import is_file
 from cic.git.index import Change
 from cic.git.scratch import Scratch
@@ -22,6 +23,7 @@ from cic.git.shadow import Shadow
 
 MAX_SAVED_IGNORED_BYTES = 64 * 2**20
 MAX_SAVED_IGNORED_FILES = 2000
+_MOST_NAMED = 100  # Git compares every file with every name.
 
 # Left behind by running tools; nobody's work.
 CACHES = re.compile(
@@ -43,12 +45,16 @@ async def capture(
 ) -> Capture:
     """Files that a patch cannot carry are named, and copied whole under `beside`."""
     work = shadow.path / "capture"
-    aside = await in_thread(_make_readable, scratch, work, dependencies)
+    aside, unknown = await in_thread(_make_readable, scratch, work, dependencies)
     view = scratch.view(shadow, work / "index")
+
+    async def untracked(*options: str) -> list[bytes]:
+        """Told where to look, git need not walk the whole tree again."""
+        where = [b":(literal)" + path for path in unknown] if len(unknown) <= _MOST_NAMED else []
+        return await index.untracked(view.git, *options, "--", *where) if unknown else []
+
     changes, new, ignored = await together(
-        lambda: index.changed_on_disk(view.git),
-        lambda: index.untracked(view.git),
-        lambda: index.untracked(view.git, "--ignored"),
+        lambda: index.changed_on_disk(view.git), untracked, lambda: untracked("--ignored")
     )
     deleted = [change.old.removed() for change in changes if change.status == "D"]
     written = await in_thread(_sort_out, scratch, changes, new, ignored, dependencies, aside)
@@ -78,14 +84,16 @@ def _is_rules(path: bytes) -> bool:
     return os.path.basename(path) == b".gitattributes"
 
 
-def _make_readable(scratch: Scratch, work: Path, dependencies: Sequence[bytes]) -> dict[bytes, str]:
-    """Let git see every file. Returns what it never could."""
+def _make_readable(
+    scratch: Scratch, work: Path, dependencies: Sequence[bytes]
+) -> tuple[dict[bytes, str], list[bytes]]:
+    """Let git see every file. Returns what it never could, and the paths that are new."""
     remove(work)
     work.mkdir()
     shutil.copy2(scratch.index, work / "index")
     top = os.fsencode(scratch.tree)
     started = scratch.ready.stat().st_ctime_ns
-    aside = {}
+    aside, found_paths = {}, []
     folders = [top]
     for folder in folders:
         open_up(folder)
@@ -96,21 +104,20 @@ def _make_readable(scratch: Scratch, work: Path, dependencies: Sequence[bytes]) 
         if not (entries or is_ours):
             aside[name + b"/"] = "empty_folder"
         for entry in entries:
-            if entry.is_file(follow_symlinks=False) and entry.name != b".git":
-                continue
             path = entry.path[len(top) + 1 :]
             if entry.name == b".git":
                 if folder != top:
                     # With its repository gone, a nested project's files are ordinary files.
                     remove(under(scratch.tree, path))
                     aside[path] = "nested_repository"
-            elif entry.is_dir(follow_symlinks=False):
-                if path not in dependencies:
-                    folders.append(entry.path)
-            elif not entry.is_symlink():
+            elif entry.is_file(follow_symlinks=False) or entry.is_symlink() or path in dependencies:
+                found_paths.append(path)
+            elif entry.is_dir():
+                folders.append(entry.path)
+            else:
                 os.unlink(entry.path)
                 aside[path] = "special_file"
-    return aside
+    return aside, [*set(found_paths).difference(split(scratch.manifest.read_bytes()))]
 
 
 def _sort_out(

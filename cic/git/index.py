@@ -77,7 +77,7 @@ async def changed_on_disk(git: Git, pathspecs: Sequence[str] = ()) -> list[Chang
     return parse_changes(await git(*arguments))
 
 
-async def untracked(git: Git, *options: str) -> list[bytes]:
+async def untracked(git: Git, *options: str | bytes) -> list[bytes]:
     """Files that are neither in the index nor ignored; a nested repository ends in a slash."""
     return split(await git("ls-files", "-z", "--others", "--exclude-standard", *options))
 

@@ -47,7 +47,7 @@ class Scratch:
 
     @property
     def manifest(self) -> Path:
-        """What was checked out, from `ls-tree`. Its ctime is when the checkout ended."""
+        """The paths checked out. Its ctime is when the checkout ended."""
         return self.path / "manifest"
 
     @property
@@ -93,8 +93,8 @@ async def check_out(scratch: Scratch, repository: Repository, shadow: Shadow, co
     async def differing(*command: str) -> set[bytes]:
         return set(split(await git(*command, "--name-only", "-z", "--"))) if was_swept else set()
 
-    listing, refs, touched, outdated = await together(
-        lambda: shadow.git("ls-tree", "-r", "-z", commit),
+    manifest, refs, touched, outdated = await together(
+        lambda: shadow.git("ls-tree", "-r", "-z", "--name-only", commit),
         lambda: repository.git(
             *("for-each-ref", "--format=%(objectname) %(refname)"),
             *("refs/heads", "refs/tags", "refs/remotes"),
@@ -102,7 +102,8 @@ async def check_out(scratch: Scratch, repository: Repository, shadow: Shadow, co
         lambda: differing("diff-files"),
         lambda: differing("diff-index", "--cached", commit),
     )
-    is_kept = await in_thread(_begin, scratch, repository, shadow, listing, was_swept)
+    is_fit = was_swept and not any(path.endswith(b".gitattributes") for path in outdated)
+    is_kept = await in_thread(_begin, scratch, repository, shadow, is_fit)
     # A reset would look at every file again. A merge refuses where an outdated one was touched.
     if not is_kept or (
         outdated and (await git.attempt("read-tree", "-m", "-u", commit)).returncode
@@ -110,23 +111,20 @@ async def check_out(scratch: Scratch, repository: Repository, shadow: Shadow, co
         await git("read-tree", "--reset", "-u", commit)
     elif restored := join(touched - outdated):
         await git("checkout-index", "--index", "--force", "-z", "--stdin", stdin=restored)
-    scratch.manifest.write_bytes(listing)
+    scratch.manifest.write_bytes(manifest)
     await in_thread(_give_git_dir, scratch, repository, shadow, commit, refs)
 
 
-def _begin(
-    scratch: Scratch, repository: Repository, shadow: Shadow, listing: bytes, was_swept: bool
-) -> bool:
+def _begin(scratch: Scratch, repository: Repository, shadow: Shadow, is_fit: bool) -> bool:
     """Empty the tree unless its files can be trusted, and say whether they were kept."""
     # Unchanged files are kept, so whatever decides their bytes must be unchanged too.
-    rules = [entry for entry in split(listing) if entry.endswith(b".gitattributes")]
-    rules += [read_or_empty(shadow.path / name) for name in ("config", "info/attributes")]
+    rules = [read_or_empty(shadow.path / name) for name in ("config", "info/attributes")]
     own = repository.config.get("core.attributesfile") or os.path.join(
         os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git/attributes"
     )
     rules.append(read_or_empty(repository.root / os.path.expanduser(own)))
     digest = hashlib.sha256(b"\0".join(rules)).digest()
-    is_kept = was_swept and read_or_empty(scratch.path / "rules") == digest
+    is_kept = is_fit and read_or_empty(scratch.path / "rules") == digest
     for name in () if is_kept else ("tree", "git", "tmp", "index", "index.lock"):
         remove(scratch.path / name)
     for stale in (scratch.swept, scratch.manifest, scratch.ready):

@@ -16,7 +16,7 @@ def sweep(scratch: Scratch) -> None:
     for leftover in (scratch.git_dir, scratch.temp, scratch.ready):
         remove(leftover)
     checked_out = scratch.manifest.stat().st_ctime_ns
-    known = {line.partition(b"\t")[2] for line in split(scratch.manifest.read_bytes())}
+    known = set(split(scratch.manifest.read_bytes()))
     top = os.fsencode(scratch.tree)
     folder_mode = _fresh_folder_mode(scratch)
     folders, size = [top], 0

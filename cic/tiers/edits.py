@@ -15,7 +15,7 @@ import orjson
 
 from cic.base.files import write_atomically
 from cic.base.paths import shown
-from cic.base.tasks import in_thread
+from cic.base.tasks import in_thread, together
 from cic.config import Settings
 from cic.contract.common import ContextSummary, Model, Patch, Uncarried
 from cic.contract.errors import Failure
@@ -100,14 +100,18 @@ async def store_edits(
 
     path = folder.path / "changes.patch"
     diff = await write_patch(in_scratch, baseline.tree, baseline.result, path)
-    preview = await in_thread(make_preview, diff, settings.max_delegate_diff_bytes)
+    applies, preview, digest = await together(
+        lambda: applies_cleanly(shadow, path, [file.change for file in diff.files]),
+        lambda: in_thread(make_preview, diff, settings.max_delegate_diff_bytes),
+        lambda: in_thread(_flush_and_digest, path),
+    )
     patch = Patch(
         path=str(path),
         bytes=path.stat().st_size,
-        sha256=await in_thread(_flush_and_digest, path),
+        sha256=digest,
         files=[shown(name) for name in diff.paths],
         partial=partial,
-        applies_cleanly=await applies_cleanly(shadow, path, [file.change for file in diff.files]),
+        applies_cleanly=applies,
         diff_is_exact=preview.is_exact,
         apply_command=apply_command(shadow.root, path),
     )

@@ -59,7 +59,7 @@ class Arena:
 
     def start(self, name, cwd=None, **settings):
         cwd = cwd or self.world.repo
-        settings = {"state_dir": self.world.top / f"store-{next(self._stores)}"} | settings
+        settings = {"state_dir": self.world.top / f"stores/{next(self._stores)}"} | settings
         env = self.world.environment(**settings)
         return Driver(self._commands[name], cwd=cwd, env=env, roots=[cwd])
 
@@ -72,7 +72,7 @@ class Arena:
             yield {"ours": ours, "peer": peer}
 
     def repository(self, name, count):
-        root = self.world.top / name
+        root = self.world.top / "projects" / name
         files = {f"src/p{n // 2000}/m{n // 40}/f{n}.py": module(n) for n in range(count)}
         write(root, files | {"a.txt": "one\n", ".gitignore": "node_modules/\n"})
         self.world.git("init", "-q", cwd=root)

@@ -110,7 +110,7 @@ def full_home(arena):
     others = [f".tool{n}/file" for n in range(30)] + [f".tool{n}rc" for n in range(15)]
     others += [f"folder{n}/file" for n in range(10)] + [f".claude/{n}/file" for n in range(8)]
     write(world.home, dict.fromkeys(stores + others, "\n"))
-    root = arena.repository("home/folder0/project", 500)
+    root = arena.repository(world.home / "folder0/project", 500)
     world.commit({"AGENTS.md": "Be brief.\n"} | {f"file{n}": "\n" for n in range(20)}, cwd=root)
     write(root, {".env": "\n"})
     with arena.both(root) as servers:

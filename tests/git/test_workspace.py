@@ -107,6 +107,22 @@ def test_what_a_patch_cannot_carry_is_named_and_saved(world, bench):
     assert run.result.patch.files == ["inner/i"]
 
 
+@pytest.mark.parametrize("count", [1, 150])
+@pytest.mark.parametrize("folder", ["build/deep", "new/[deep]", "a.txt"])
+def test_few_or_many_new_files_are_all_found(world, bench, folder, count):
+    world.commit({".gitignore": "build\n"})
+    names = {f"{folder}/:{number}*" for number in range(count)}
+
+    def edit(tree):
+        (tree / "a.txt").unlink()
+        write(tree, dict.fromkeys(names, "x"))
+
+    run = bench.delegate(edit)
+
+    assert {*run.uncarried, *run.result.patch.files} == names | {"a.txt"}
+    assert bool(run.uncarried) == folder.startswith("build")
+
+
 def test_no_program_of_the_users_or_of_codexs_runs_and_config_changes_nothing(world, bench):
     world.commit({".gitattributes": "*.enc filter=x\n* diff=x\n", "k.enc": "c\n", "d/j.enc": "c\n"})
     spy, ran = world.top / "spy", world.top / "ran"
