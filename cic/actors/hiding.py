@@ -1,8 +1,10 @@
 """What one run must not read, found on the disk as it is now."""
 
+import os
 from pathlib import Path
 
 from cic.actors.services import Services
+from cic.base.files import read_or_empty
 from cic.base.tasks import in_thread
 from cic.codex.build import find_codex
 from cic.codex.denials import denied_paths, needed_paths
@@ -28,7 +30,13 @@ async def survey(
         if isolation != "inherit":
             # The cache holds the blank CODEX_HOME, from which commands may have to start.
             own = [entry for entry in store.root.iterdir() if entry != store.cache]
-        needed += [root] if root else []
+        needed += [root, _git_dir(root)] if root else []
         return plan_mounts(hidden, own=own, needed=needed, workspace=root if runs_there else None)
 
     return await in_thread(plan)
+
+
+def _git_dir(root: Path) -> Path:
+    """A linked worktree's lies in the main checkout."""
+    pointer = os.fsdecode(read_or_empty(root / ".git")).removeprefix("gitdir:").strip()
+    return Path(os.path.realpath(root / pointer))

@@ -1,6 +1,7 @@
 """The actor that knows the installed codex: its build, login, models and sandbox."""
 
 import contextlib
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from cic.codex import account, models, preflight
 from cic.codex.build import Build, find_codex, identity, probe, read_version
 from cic.codex.config_files import config_digest
 from cic.codex.environment import codex_environment, codex_home
+from cic.codex.mounts import command_variables
 from cic.codex.pins import Sandbox
 from cic.codex.run import Launch
 from cic.contract.common import Isolation
@@ -96,8 +98,8 @@ class StatusActor:
     async def _clear(self, sandbox: Sandbox, isolation: Isolation) -> Launch:
         settings, build = self._settings, await self._build()
         sandbox.temp.mkdir(exist_ok=True)
-        # A rebuilt folder's entries are mounts, at which git would stop looking for the root.
-        variables = {**sandbox.variables, "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
+        path = sandbox.variables.get("PATH") or self._env.get("PATH", os.defpath)
+        variables = {**sandbox.variables, **command_variables(sandbox.mounts, path)}
         sandbox = replace(sandbox, variables=variables, pass_env=settings.pass_env)
         own = variables | {"TMPDIR": str(sandbox.temp)}
         helper_env = (self._env if isolation == "inherit" else self._without_config()) | own

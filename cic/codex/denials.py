@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cic.base.paths import expand, shown
 from cic.codex.config_files import user_config
-from cic.codex.environment import codex_home
+from cic.codex.environment import FOR_COMMANDS, codex_home
 from cic.config import variable
 from cic.contract.errors import Failure
 from cic.secret_files import HOME_STORES
@@ -39,10 +39,11 @@ def denied_paths(
 
 
 def needed_paths(program: str, env: Mapping[str, str]) -> list[Path]:
-    """What commands cannot start without, and the Python that the selftest runs."""
-    named = (program, env.get("HOME", ""), sys.executable, *env.get("PATH", "").split(os.pathsep))
+    """Codex's tools, the toolchains that variables name, and the Python that the selftest runs."""
+    values = (part for name in FOR_COMMANDS for part in env.get(name, "").split(os.pathsep))
+    named = filter(os.path.isabs, (program, sys.executable, *values))
     home = codex_home()
-    paths = [*map(Path, filter(os.path.isabs, named)), *(home / name for name in _CODEX_TOOLS)]
+    paths = [*map(Path, named), *(home / name for name in _CODEX_TOOLS)]
     return [*filter(os.path.exists, paths), *(home / name for name in _MADE_AT_START)]
 
 
@@ -68,15 +69,22 @@ def _home_stores() -> list[str]:
             names = [name.removeprefix(usual) for name in HOME_STORES if name.startswith(usual)]
             names += [".claude.json"] if usual == ".claude/" else []
             stores += [f"{moved}/{name}" for name in names]
-    # Backups, and the drafts of a program that saves by rename.
-    patterns = (f"{glob.escape(store)}[.~]*" for store in stores if os.path.isfile(store))
-    return [*stores, *(copy for pattern in patterns for copy in glob.glob(pattern))]
+    return [path for store in filter(os.path.exists, stores) for path in (store, *_kin(store))]
+
+
+def _kin(store: str) -> list[str]:
+    """A file's backups and drafts, or a folder's links, as dotfile managers make them."""
+    if not os.path.isdir(store):
+        return glob.glob(f"{glob.escape(store)}[.~]*")
+    with contextlib.suppress(OSError), os.scandir(store) as entries:
+        return [entry.path for entry in entries if entry.is_symlink()]
+    return []
 
 
 def _codex_files(needed: Sequence[Path]) -> set[Path]:
     """Codex's login, config and history."""
     found: set[Path] = set()
-    for home in _existing([codex_home(), os.path.expanduser("~/.codex")]):
+    for home in {codex_home(), *_existing([os.path.expanduser("~/.codex")])}:
         tools = [(home / name).resolve() for name in _CODEX_TOOLS]
         entries = [] if home in needed else _entries(home, [*needed, *tools])
         found |= {*entries, *(Path(os.path.realpath(home / name)) for name in _CODEX_RECORDS)}

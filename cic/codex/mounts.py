@@ -28,6 +28,8 @@ _MOST_IN_A_FOLDER = 150
 _MOST_IN_ALL = 300
 # Codex takes these for a glob, or cannot pass them on.
 _UNNAMEABLE = re.compile("[*?\\[\\]\x00-\x1f\ud800-\udfff]").search
+# A command fails to start if a file vanishes just as it is being mounted, or mounted over.
+_LOCK = re.compile(r"(?i)\..*\.(lock|sw[a-p]|tmp|new)\b").match
 _FLEETING = re.compile(r"^\.tmp.|-(shm|journal)$").search
 
 
@@ -48,7 +50,7 @@ def plan_mounts(
     Commands run in `workspace`, if in any folder of the user's. They cannot do without `needed`.
     """
     plan = _Plan([*map(str, (*hidden, *own))], [*map(str, needed)], workspace)
-    if sys.platform == "linux" and not any(map(_starts_with_lost_link, needed)):
+    if sys.platform == "linux" and not _would_lose_home():
         folders = {dirname(path) for path in hidden if not os.path.isdir(path)}
         # The workspace's last: its secrets are replaced by hand, the others at any moment.
         for folder in sorted(folders, key=lambda at: (plan.is_in_workspace(at), at.count("/"), at)):
@@ -57,9 +59,20 @@ def plan_mounts(
     return Mounts(plan.readable(), outermost(filter(plan.needs_denial, (*lasting, *own))), lasting)
 
 
-def _starts_with_lost_link(path: Path) -> bool:
-    top = "".join(path.parts[:2])
-    return f"{top}/" not in _SYSTEM and islink(top)
+def command_variables(mounts: Mounts, path: str) -> dict[str, str]:
+    """What makes tools work among rebuilt folders, given the value of PATH."""
+    if not mounts.readable:
+        return {}
+    # From a link that is mounted as a folder, `..` leads elsewhere.
+    folders = (realpath(at) if os.path.isabs(at) else at for at in path.split(os.pathsep))
+    # Git would stop at the first mount as it looks for the repository.
+    return {"PATH": os.pathsep.join(folders), "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
+
+
+def _would_lose_home() -> bool:
+    """Where /home is a link, every toolchain's path would lead nowhere."""
+    top = "".join(Path(os.path.expanduser("~")).parts[:2])
+    return islink(top)
 
 
 def _lineage(paths: Iterable[str]) -> set[str]:
@@ -94,7 +107,6 @@ class _Plan:
         return bool(self._workspace) and f"{path}/".startswith(f"{self._workspace}/")
 
     def is_fleeting(self, path: Path) -> bool:
-        """A command fails to start if a file vanishes just as it is being mounted over."""
         return dirname(path) == self._codex_home and bool(_FLEETING(path.name))
 
     def needs_denial(self, path: Path) -> bool:
@@ -138,7 +150,8 @@ class _Plan:
         found = list(self._entries("/", "/")) if self._rebuilt else []
         direct = [path for path in found if dirname(path) in self._rebuilt]
         linked = [p for p in found if dirname(p) not in self._rebuilt and not _UNNAMEABLE(p)]
-        return direct + linked[:_MOST_IN_A_FOLDER]
+        linked.sort(key=lambda path: path not in self._needed)
+        return direct + linked[:_MOST_IN_ALL]
 
     def _entries(self, folder: str, seen_at: str) -> Iterator[str]:
         for entry in self._choose(folder)[0]:
@@ -159,12 +172,12 @@ class _Plan:
 
 
 def _importance(path: str) -> tuple[bool, bool, str]:
-    """Toolchains and their settings first, then folders."""
-    return not basename(path).startswith("."), not os.path.isdir(path), path
+    """Folders before files, and toolchains and their settings before the rest."""
+    return not os.path.isdir(path), not basename(path).startswith("."), path
 
 
 def _is_worth_a_mount(path: str) -> bool:
-    if dirname(path) == "/" and (islink(path) or not os.path.isdir(path)):
+    if _LOCK(basename(path)) or (dirname(path) == "/" and (islink(path) or os.path.isfile(path))):
         return False
     with contextlib.suppress(OSError), os.scandir(path) as entries:
         return any(entries)

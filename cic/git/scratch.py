@@ -88,10 +88,15 @@ async def check_out(scratch: Scratch, repository: Repository, shadow: Shadow, co
         GIT_CONFIG_COUNT="1", GIT_CONFIG_KEY_0="checkout.workers", GIT_CONFIG_VALUE_0="0"
     )
     # A cache cleaner may have taken any of these.
-    was_swept = all(path.exists() for path in (scratch.swept, scratch.tree, scratch.index))
+    is_fit = all(path.exists() for path in (scratch.swept, scratch.tree, scratch.index))
 
     async def differing(*command: str) -> set[bytes]:
-        return set(split(await git(*command, "--name-only", "-z", "--"))) if was_swept else set()
+        nonlocal is_fit
+        if not is_fit:
+            return set()
+        done = await git.attempt(*command, "--name-only", "-z", "--")
+        is_fit &= not done.returncode  # A power cut can damage the index.
+        return set(split(done.stdout))
 
     manifest, refs, touched, outdated = await together(
         lambda: shadow.git("ls-tree", "-r", "-z", "--name-only", commit),
@@ -102,7 +107,7 @@ async def check_out(scratch: Scratch, repository: Repository, shadow: Shadow, co
         lambda: differing("diff-files"),
         lambda: differing("diff-index", "--cached", commit),
     )
-    is_fit = was_swept and not any(path.endswith(b".gitattributes") for path in outdated)
+    is_fit &= not any(path.endswith(b".gitattributes") for path in outdated)
     is_kept = await in_thread(_begin, scratch, repository, shadow, is_fit)
     # A reset would look at every file again. A merge refuses where an outdated one was touched.
     if not is_kept or (

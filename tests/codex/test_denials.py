@@ -138,6 +138,12 @@ def test_a_name_that_codex_mishandles_is_hidden_or_stops_the_run(world, local, m
     assert not model.was_sent(mark(name))
 
 
+def test_codexs_records_are_named_before_its_home_exists(world, denied):
+    shutil.rmtree(world.codex_home)
+
+    assert world.codex_home / "sessions" in denied()
+
+
 def test_moved_stores_are_found(world, denied):
     moved = ["xdg/gh", "claude/.credentials.json", "claude/.claude.json", "codex/auth.json"]
     write(world.top, dict.fromkeys(moved, ""))

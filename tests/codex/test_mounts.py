@@ -69,13 +69,15 @@ def test_git_sees_the_workspace_as_it_is(world, local, model, has_link):
 
 
 def test_links_in_the_home_folder_work_and_are_no_way_round(world, local, model):
-    hidden = ["dotfiles/config/gh/hosts.yml", "dotfiles/netrc", "home/.netrc.bak"]
+    hidden = ["dotfiles/config/gh/hosts.yml", "dotfiles/netrc", "home/.netrc.bak", "dotfiles/key"]
     shown = ["dotfiles/config/tool/settings", "dotfiles/tool-versions", "sdk/bin/tool"]
     plant(world.top, hidden + shown)
     links = {".config": "dotfiles/config", ".netrc": "dotfiles/netrc", "sdk": "sdk", "up": "."}
     links |= {".tool-versions": "dotfiles/tool-versions", "all": "dotfiles", "store": "state"}
     for name, target in links.items():
         (world.home / name).symlink_to(world.top / target)
+    (world.home / ".ssh").mkdir()
+    (world.home / ".ssh/id_ed25519").symlink_to(world.top / "dotfiles/key")
     write(world.home, {"[old] private-name/x": "", "private-name": ""})
     server = local()
     server.call("codex_consult", question=mark("earlier"))
@@ -129,10 +131,8 @@ def test_a_file_in_a_system_folder_is_denied(plan):
     assert Path("/etc/hosts") in plan(Path("/etc/hosts")).denied
 
 
-def test_denials_hold_alone_where_codex_would_lose_a_link_to_a_toolchain(
-    world, local, model, monkeypatch
-):
-    monkeypatch.setattr("cic.codex.mounts._starts_with_lost_link", lambda path: True)
+def test_denials_hold_alone_where_nothing_is_rebuilt(world, local, model, monkeypatch):
+    monkeypatch.setattr("cic.codex.mounts._would_lose_home", lambda: True)
     hidden = [".claude.json", ".codex/history.jsonl"]
     write(world.codex_home, {"other.sqlite-shm": "x"})
     result = ask(local(), "codex_consult", f"{plant(world.home, hidden)}; ls -A ~")
@@ -142,8 +142,28 @@ def test_denials_hold_alone_where_codex_would_lose_a_link_to_a_toolchain(
     assert read_of(hidden, output(model)) == []
 
 
-def test_a_needed_link_in_the_root_folder_rules_rebuilding_out(plan, monkeypatch):
-    assert plan(needed=[Path("/bin/sh")]).readable
-    monkeypatch.setattr("cic.codex.mounts.islink", lambda path: path == "/snap")
+def test_nothing_is_rebuilt_where_home_lies_behind_a_link_in_the_root(world, plan, monkeypatch):
+    monkeypatch.setattr("cic.codex.mounts.islink", lambda path: path == f"/{world.top.parts[1]}")
 
-    assert not plan(needed=[Path("/snap/bin")]).readable
+    assert not plan().readable
+
+
+def test_a_worktree_and_a_linked_toolchain_work_in_a_crowded_home(world, local, model):
+    write(world.home, {f".tool{number}/file": "" for number in range(150)})
+    write(world.top, {"dotfiles/vendor/mytool": f"#!/bin/sh\n{RAN}\n", "dotfiles/bin/other": ""})
+    (world.top / "dotfiles/vendor/mytool").chmod(0o755)
+    (world.top / "dotfiles/bin/mytool").symlink_to("../vendor/mytool")
+    (world.home / "bin").symlink_to(world.top / "dotfiles/bin")
+    world.git("clone", "-q", ".", world.home / "main")
+    world.git("worktree", "add", "-q", "../side", cwd=world.home / "main")
+    server = local(cwd=world.home / "side", env={"PATH": f"{world.home}/bin:{world.env['PATH']}"})
+    ask(server, "codex_consult", "git log -1 && mytool")
+
+    assert "ran-42" in output(model)
+
+
+def test_a_lock_that_comes_and_goes_is_not_mounted(world, plan):
+    write(world.home, {".gitconfig.lock": "", ".notes.swp": "", "Cargo.lock": ""})
+    names = {path.name for path in map(Path, plan().readable) if path.parent == world.home}
+
+    assert names == {".gitconfig", "Cargo.lock"}

@@ -195,7 +195,7 @@ def test_a_reused_tree_shows_nothing_of_the_last_run(world, bench):
 
 
 @pytest.mark.parametrize(
-    "harm", ["rm d/x; echo 0 > a.txt", "echo 0 > b", "rm ../index", "rm -r $PWD"]
+    "harm", ["rm d/x; echo 0 > a.txt", "echo 0 > b", "rm ../index", ": > ../index", "rm -r $PWD"]
 )
 def test_an_idle_tree_that_was_harmed_is_mended(world, bench, harm):
     world.commit({"d/x": "1", "b": "old"})
