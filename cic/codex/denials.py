@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import os
+import stat
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -85,23 +86,31 @@ def _codex_files(needed: Sequence[Path]) -> set[Path]:
     """Codex's login, config and history."""
     found: set[Path] = set()
     for home in {codex_home(), *_existing([os.path.expanduser("~/.codex")])}:
-        tools = [(home / name).resolve() for name in _CODEX_TOOLS]
+        tools = [_followed(home / name) for name in _CODEX_TOOLS]
         entries = [] if home in needed else _entries(home, [*needed, *tools])
-        found |= {*entries, *(Path(os.path.realpath(home / name)) for name in _CODEX_RECORDS)}
+        found |= {*entries, *(_followed(home / name) for name in _CODEX_RECORDS)}
         config = user_config(home)
         elsewhere = (config.get("sqlite_home"), os.environ.get("CODEX_SQLITE_HOME"))
-        for folder in (home, *(home / os.path.expanduser(str(at)) for at in elsewhere if at)):
+        for folder in (
+            home,
+            *_existing(home / os.path.expanduser(str(at)) for at in elsewhere if at),
+        ):
             # The journals exist only while some codex has the database open.
-            databases = _existing(folder.glob("*.sqlite"))
+            databases = map(_followed, folder.glob("*.sqlite"))
             found |= {Path(f"{file}{end}") for file in databases for end in ("", "-wal", "-shm")}
     return found
 
 
 def _existing(paths: Iterable[str | Path]) -> set[Path]:
     """Real paths only: the sandbox fails to start when told to hide a link."""
-    real = {Path(os.path.realpath(path)) for path in paths if os.path.exists(path)}
-    # People link a history to /dev/null. Password managers serve .env through a pipe.
-    return {path for path in real if path.is_dir() or path.is_file() or path.is_fifo()}
+    return {Path(os.path.realpath(path)) for path in paths if _can_be_hidden(path)}
+
+
+def _can_be_hidden(path: str | Path) -> bool:
+    """People link a history to /dev/null. Password managers serve .env through a pipe."""
+    with contextlib.suppress(OSError, ValueError):
+        return stat.S_IFMT(os.stat(path).st_mode) in (stat.S_IFDIR, stat.S_IFREG, stat.S_IFIFO)
+    return False
 
 
 def _around(store: Path, needed: Sequence[Path]) -> list[Path]:
@@ -113,8 +122,14 @@ def _around(store: Path, needed: Sequence[Path]) -> list[Path]:
 
 def _entries(folder: Path, needed: Sequence[Path]) -> list[Path]:
     with contextlib.suppress(OSError):
-        return [entry for entry in _existing(folder.iterdir()) if not _holds(entry, needed)]
+        found = (_followed(entry) for entry in folder.iterdir())
+        return [entry for entry in found if _can_be_hidden(entry) and not _holds(entry, needed)]
     return []
+
+
+def _followed(entry: Path) -> Path:
+    """The real path of an entry in a real folder."""
+    return Path(os.path.realpath(entry)) if os.path.islink(entry) else entry
 
 
 def _holds(folder: Path, paths: Sequence[Path]) -> bool:
