@@ -100,6 +100,8 @@ class _Plan:
         self._personal = _lineage([self._home, self._codex_home])
         # Around a home folder, safety comes before an exact likeness.
         self._workspace = workspace if str(workspace) not in self._personal else None
+        # Another codex may have added a file since the hidden ones were listed.
+        self._musts_only = {self._codex_home} - {str(workspace)}
         self._rebuilt: set[str] = set()
         self._choose = functools.cache(self._survey)
 
@@ -130,6 +132,8 @@ class _Plan:
     def _survey(self, folder: str) -> tuple[list[str], bool]:
         """The entries to mount, and whether they are all that commands would otherwise see."""
         musts = self._musts[folder]  # Present or not: Codex makes some only when it starts.
+        if folder in self._musts_only:
+            return sorted(musts), True
         try:
             listed = {os.path.join(folder, name) for name in os.listdir(folder)}
             # What lies in a shared temp folder is other programs', and comes and goes.

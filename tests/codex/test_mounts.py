@@ -162,6 +162,11 @@ def test_a_worktree_and_a_linked_toolchain_work_in_a_crowded_home(world, local, 
     assert "ran-42" in output(model)
 
 
+def test_a_file_that_is_new_in_codexs_home_is_not_mounted(world, plan):
+    assert not is_mounted(world.codex_home / "config.toml", plan())
+    assert is_mounted(world.codex_home / "config.toml", plan(workspace=world.codex_home))
+
+
 def test_a_lock_that_comes_and_goes_is_not_mounted(world, plan):
     write(world.home, {".gitconfig.lock": "", ".notes.swp": "", "Cargo.lock": ""})
     names = {path.name for path in map(Path, plan().readable) if path.parent == world.home}
