@@ -61,8 +61,17 @@ def test_a_stale_reading_is_replaced_or_else_kept(world, local, backend):
     assert (weekly["source"], weekly["status"], weekly["primary"]) == ("live", "available", None)
 
     age_the_reading(world, -(10**6))  # The clock was set back since.
-    backend.report(window(1, 18_000), spend_control={"reached": True})
+    backend.report(window(100, 18_000))
     assert quota(local(), refresh=True)["status"] == "exhausted"
+
+
+def test_a_spending_limit_outranks_healthy_windows(local, backend):
+    backend.report(window(1, 18_000), spend_control={"reached": True})
+    status = local().call("codex_status", refresh=True)
+    if status["codex_version"].startswith("0.142."):
+        pytest.skip("this codex does not pass the limit on")
+
+    assert status["rate_limit"]["status"] == "exhausted"
 
 
 def test_a_backend_that_never_answers_costs_a_bounded_wait(world, local, backend, monkeypatch):
