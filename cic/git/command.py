@@ -71,6 +71,10 @@ class Git:
     def with_env(self, **more: str | Path) -> Self:
         return replace(self, env={**self.env, **{name: str(value) for name, value in more.items()}})
 
+    def without_index(self) -> Self:
+        """For comparing trees: git would load the whole index first."""
+        return self.with_env(GIT_INDEX_FILE="")
+
     async def attempt(
         self, *arguments: str | bytes, stdin: bytes = b"", stdout: BinaryIO | None = None
     ) -> CompletedProcess[bytes]:

@@ -109,10 +109,11 @@ async def write_diff(
     command = ("diff-tree", "-r", "-M", "--ignore-submodules=none")
     trees = (old, new, "--", *pathspecs)
     form = "--binary" if appliable else "--patch"
+    git = shadow.git.without_index()
     with create_private(target) as file:
         raw, _ = await together(
-            lambda: shadow.git(*command, "--raw", "-z", *trees),
-            lambda: shadow.git(*command, form, *trees, stdout=file),
+            lambda: git(*command, "--raw", "-z", *trees),
+            lambda: git(*command, form, *trees, stdout=file),
         )
     return Diff(target, await in_thread(_index, target, raw, hunk_bytes))
 

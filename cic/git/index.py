@@ -60,7 +60,8 @@ def parse_stages(output: bytes) -> dict[bytes, dict[int, Entry]]:
 
 
 async def tree_changes(git: Git, old: str, new: str, *options: str) -> list[Change]:
-    return parse_changes(await git("diff-tree", "-r", "--raw", "-z", *options, old, new))
+    arguments = ("diff-tree", "-r", "--raw", "-z", *options, old, new)
+    return parse_changes(await git.without_index()(*arguments))
 
 
 async def tree_files(git: Git, tree: str) -> dict[bytes, Entry]:

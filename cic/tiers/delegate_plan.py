@@ -73,7 +73,7 @@ async def delegate_dry_run(request: DelegatePlan, site: Site) -> DelegateDryRun:
 
     listing, changed, head_subject = await together(
         lambda: git("ls-tree", "-r", "-l", "-z", snapshot.tree),
-        lambda: git("diff-tree", "-r", "-z", "--name-only", head, snapshot.tree),
+        lambda: git.without_index()("diff-tree", "-r", "-z", "--name-only", head, snapshot.tree),
         subject,
     )
 
