@@ -70,10 +70,10 @@ def runs(arena):
         calls = {n: timed_call(s, "codex_consult", question="Hello?") for n, s in servers.items()}
         in_turn(1, **calls)  # Codex makes the files that are then hidden from it.
         floor = bare_codex(arena, consult_prompt("Hello?", None))
-        yield "consult, whole call", "s", in_turn(11, **calls, floor=floor), 0.45
+        yield "consult, whole call", "s", in_turn(21, **calls, floor=floor), 0.45
         calls = {n: timed_call(s, "codex_delegate", task=EDIT) for n, s in servers.items()}
         floor = bare_codex(arena, EDIT, writable=True)
-        yield "delegate, small repository", "s", in_turn(11, **calls, floor=floor), 0.5
+        yield "delegate, small repository", "s", in_turn(21, **calls, floor=floor), 0.5
 
 
 def large_delegate(arena):
@@ -89,7 +89,7 @@ def large_delegate(arena):
     with arena.both(root) as servers:
         calls = {n: timed_call(s, "codex_delegate", task=EDIT) for n, s in servers.items()}
         in_turn(1, **calls)
-        yield "delegate, 20,000 files, after the first", "s", in_turn(7, **calls), 0.3
+        yield "delegate, 20,000 files, after the first", "s", in_turn(15, **calls), 0.3
 
 
 def _to_job_id(server, tool, **arguments):
