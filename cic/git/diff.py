@@ -4,7 +4,9 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from mmap import PROT_READ, mmap
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,6 +21,7 @@ _HUNK = re.compile(rb"@@ -(\d+)(?:,\d+)? \+(\d+)")
 # A run of a hunk's lines, or one line of any other kind.
 _RUN = re.compile(rb"(?:[-+ \\].*\n){1,1000}|.*\n")
 _BLOCK = 2**16
+_BUFFER = 2**20  # Few reads, for the reason given in `mapped`.
 _MARGIN = 1024
 _CUT_HEADING = 72  # Git cuts a heading at 80 bytes, where half a secret would go unrecognised.
 
@@ -85,12 +88,21 @@ class Diff:
         )
 
 
-def read_hunk(source: BinaryIO, hunk: Hunk) -> tuple[bytes, bytes, bytes]:
+@contextmanager
+def mapped(diff: Diff) -> Iterator[mmap | bytes]:
+    """For `read_hunk`. Many small reads would each retake the GIL, and starve the event loop."""
+    if not diff.files:  # An empty file cannot be mapped.
+        yield b""
+        return
+    with diff.path.open("rb") as file, mmap(file.fileno(), 0, prot=PROT_READ) as source:
+        yield source
+
+
+def read_hunk(source: mmap | bytes, hunk: Hunk) -> tuple[bytes, bytes, bytes]:
     """The hunk's lines, between a few of those that a cut has parted from them."""
-    start = max(hunk.origin, hunk.offset - _MARGIN)
-    source.seek(start)
-    before, body = source.read(hunk.offset - start), source.read(hunk.size)
-    following = source.read(_MARGIN) + b"\n"
+    start, end = max(hunk.origin, hunk.offset - _MARGIN), hunk.offset + hunk.size
+    before, body = source[start : hunk.offset], source[hunk.offset : end]
+    following = source[end : end + _MARGIN] + b"\n"
     run = _RUN.match(following) if following[0] in b"-+ " else None
     return before, body, run[0] if run else b""
 
@@ -138,7 +150,7 @@ def _index(path: Path, raw: bytes, hunk_bytes: int) -> list[FileDiff]:
     # A change of type is printed as a deletion and then a creation.
     sections = (file for file in files for _ in range(1 + (file.change.status == "T")))
     offset, hunk, in_header = 0, None, False
-    with path.open("rb") as source:
+    with path.open("rb", buffering=_BUFFER) as source:
         for run, length in _runs(source, min(_BLOCK, hunk_bytes // 4 + 1)):
             if run.startswith(b"diff --git "):
                 file, hunk, in_header = next(sections), None, True

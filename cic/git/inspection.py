@@ -55,7 +55,7 @@ async def inspect(
 def _walk(scratch: Scratch, dependencies: Sequence[bytes]) -> Inspection:
     top = os.fsencode(scratch.tree)
     started = scratch.ready.stat().st_ctime_ns
-    found, paths = Inspection(), []
+    found, known = Inspection(), set(split(scratch.manifest.read_bytes()))
     folders = [top]
     for folder in folders:
         found.was_mended |= open_up(folder)
@@ -73,11 +73,11 @@ def _walk(scratch: Scratch, dependencies: Sequence[bytes]) -> Inspection:
                     remove(under(scratch.tree, path))
                     found.aside[path], found.was_mended = "nested_repository", True
             elif entry.is_file(follow_symlinks=False) or entry.is_symlink() or path in dependencies:
-                paths.append(path)
+                if path not in known:
+                    found.unknown.append(path)
             elif entry.is_dir():
                 folders.append(entry.path)
             else:
                 os.unlink(entry.path)
                 found.aside[path], found.was_mended = "special_file", True
-    found.unknown = [*set(paths).difference(split(scratch.manifest.read_bytes()))]
     return found

@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import BinaryIO, NamedTuple
+from mmap import mmap
+from typing import NamedTuple
 
 from cic.base.paths import shown
 from cic.contract.common import Omission
 from cic.contract.requests import MOST_PASSES
 from cic.contract.results import Coverage
-from cic.git.diff import Diff, FileDiff, Hunk, read_hunk
+from cic.git.diff import Diff, FileDiff, Hunk, mapped, read_hunk
 from cic.redact import redact_diff
 from cic.tiers.review_triage import Triage
 
@@ -82,7 +83,7 @@ def hunk_limit(budget: int) -> int:
 def divide(diff: Diff, triage: Triage, *, budget: int, max_passes: int) -> Division:
     """Source first, related files side by side; generated files only where room is left."""
     omitted = dict(triage.omitted)
-    with diff.path.open("rb") as source:
+    with mapped(diff) as source:
         packer = _Packer(source, budget)
         oversized = [file for family in _families(triage.source) for file in packer.keep(family)]
         # Last, so that one huge file does not crowd out every small one.
@@ -130,7 +131,7 @@ def _subject(name: bytes) -> bytes:
 class _Packer:
     """Fills passes by the size of the redacted text, which is what gets sent."""
 
-    source: BinaryIO
+    source: mmap | bytes
     budget: int
     passes: list[Pass] = field(default_factory=list)
 

@@ -79,7 +79,8 @@ async def delegate_dry_run(request: DelegatePlan, site: Site) -> DelegateDryRun:
 
     def count() -> WorktreePlan:
         new = set(snapshot.untracked)
-        sizes = [size for size, path in _SIZED.findall(listing) if path not in new]
+        # Not `findall`, which would hold the GIL throughout.
+        sizes = [found[1] for found in _SIZED.finditer(listing) if found[2] not in new]
         # Flattening a submodule and dropping sparse paths are not edits.
         is_reshaped = is_within(snapshot.reshaped)
         edited = [p for p in split(changed) if p not in new and not is_reshaped(p)]

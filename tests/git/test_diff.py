@@ -5,7 +5,7 @@ import pytest
 import trio
 
 from cic.git.blobs import scan_blobs
-from cic.git.diff import read_hunk, write_diff
+from cic.git.diff import mapped, read_hunk, write_diff
 from cic.git.repository import discover
 from cic.git.shadow import Shadow
 from tests.support.reviews import PNG, source
@@ -40,7 +40,7 @@ async def test_the_index_agrees_with_git(world, shadow, hunk_bytes, appliable):
     whole = diff.path.read_bytes()
     assert b"".join(whole[file.start : file.end] for file in diff.files) == whole
     [long] = [file for file in diff.files if file.change.path == b"long"]
-    with diff.path.open("rb") as stream:
+    with mapped(diff) as stream:
         bodies = [read_hunk(stream, hunk)[1] for hunk in long.hunks]
     assert b"".join(bodies) == b"+a\n+%s\n+b\n" % (b"x" * 200_000)
     assert len(bodies) == (1 if hunk_bytes > 200_000 else 3)
