@@ -38,18 +38,19 @@ def start_up(arena):
     yield "tool names, descriptions and input schemas", "KB", sizes, 0.22
 
 
-def bare_codex(arena, prompt, *, writable=False):
+def bare_codex(arena, root, prompt, *, writable=False):
     """`codex exec` with cic's pins, and nothing around it."""
     world = arena.world
     temp = Path(tempfile.mkdtemp(dir=world.top))
     (temp / "schema.json").write_text(json.dumps(answer_schema(with_verdict=False)))
     build = trio.run(probe, CODEX, "", world.env)
-    roots = (world.repo, temp) if writable else ()
+    roots = (root, temp) if writable else ()
     with mock.patch.dict(os.environ, world.env, clear=True):
-        hidden = denied_paths(secrets=[], root=world.repo, program=CODEX, deny_read=[])
+        secrets = list(root.glob(".env"))
+        hidden = denied_paths(secrets=secrets, root=root, program=CODEX, deny_read=[])
         needed = needed_paths(CODEX, world.env)
-        mounts = plan_mounts(hidden, own=[], needed=needed, workspace=world.repo)
-        sandbox = Sandbox(world.repo, world.repo, temp, roots, mounts)
+        mounts = plan_mounts(hidden, own=[], needed=needed, workspace=None if writable else root)
+        sandbox = Sandbox(root, root, temp, roots, mounts)
         turn = in_context(Turn(prompt, temp / "schema.json", "inherit"), build, sandbox)
     argv = exec_argv(build, sandbox, turn, [])
     env = world.env | {"TMPDIR": str(temp)}
@@ -59,21 +60,28 @@ def bare_codex(arena, prompt, *, writable=False):
 
     def measure():
         taken = seconds(run)
-        world.git("checkout", "-q", ".")
+        world.git("checkout", "-q", ".", cwd=root)
         return taken
 
     return measure
 
 
-def runs(arena):
-    with arena.both() as servers:
+def consult_and_delegate(arena, root, rounds):
+    """The figures of each, beside its floor."""
+    with arena.both(root) as servers:
         calls = {n: timed_call(s, "codex_consult", question="Hello?") for n, s in servers.items()}
         in_turn(1, **calls)  # Codex makes the files that are then hidden from it.
-        floor = bare_codex(arena, consult_prompt("Hello?", None))
-        yield "consult, whole call", "s", in_turn(21, **calls, floor=floor), 0.45
+        floor = bare_codex(arena, root, consult_prompt("Hello?", None))
+        consult = in_turn(rounds, **calls, floor=floor)
         calls = {n: timed_call(s, "codex_delegate", task=EDIT) for n, s in servers.items()}
-        floor = bare_codex(arena, EDIT, writable=True)
-        yield "delegate, small repository", "s", in_turn(21, **calls, floor=floor), 0.5
+        floor = bare_codex(arena, root, EDIT, writable=True)
+        return consult, in_turn(rounds, **calls, floor=floor)
+
+
+def runs(arena):
+    consult, delegate = consult_and_delegate(arena, arena.world.repo, 21)
+    yield "consult, whole call", "s", consult, 0.45
+    yield "delegate, small repository", "s", delegate, 0.5
 
 
 def large_delegate(arena):

@@ -7,7 +7,7 @@ import uuid
 
 from cic.selftest.model import script
 from tests.bench.arena import in_turn, module, must, seconds, timed_call
-from tests.bench.core import EDIT
+from tests.bench.core import EDIT, consult_and_delegate
 from tests.support.world import write
 
 
@@ -113,10 +113,9 @@ def full_home(arena):
     root = arena.repository(world.home / "folder0/project", 500)
     world.commit({"AGENTS.md": "Be brief.\n"} | {f"file{n}": "\n" for n in range(20)}, cwd=root)
     write(root, {".env": "\n"})
-    with arena.both(root) as servers:
-        for name, text in (("consult", {"question": "Hello?"}), ("delegate", {"task": EDIT})):
-            calls = {n: timed_call(s, f"codex_{name}", **text) for n, s in servers.items()}
-            yield f"{name}, full home, `.env` and `AGENTS.md`", "s", in_turn(7, **calls), None
+    consult, delegate = consult_and_delegate(arena, root, 7)
+    yield "consult, full home, `.env` and `AGENTS.md`", "s", consult, None
+    yield "delegate, full home, `.env` and `AGENTS.md`", "s", delegate, None
 
 
 SUITES = (many_files, node_modules, large_diff, many_records, small_things, full_home)
