@@ -47,11 +47,10 @@ def remove(path: Path) -> None:
             shutil.rmtree(path, ignore_errors=True)
 
 
-def open_up(folder: str | bytes | Path) -> bool:
-    """Let the owner list and change a folder, and say whether it was locked."""
-    if is_locked := not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+def open_up(folder: str | bytes | Path) -> None:
+    """Let the owner list and change a folder."""
+    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
         os.chmod(folder, 0o700)
-    return is_locked
 
 
 def _open_up_all(top: Path) -> None:

@@ -10,14 +10,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cic.base.files import remove
+from cic.base.files import open_up, remove
 from cic.base.paths import is_within, shown, under
 from cic.base.tasks import in_thread, together
 from cic.contract.common import Uncarried
 from cic.git import index
+from cic.git.command import split
 from cic.git.files import is_file
 from cic.git.index import Change
-from cic.git.inspection import inspect
 from cic.git.scratch import Scratch
 from cic.git.shadow import Shadow
 
@@ -30,6 +30,8 @@ CACHES = re.compile(
     rb"(?:^|/)(?:__pycache__/|\.(?:pytest|mypy|ruff)_cache/|\.DS_Store$"
     rb"|node_modules/\.(?:cache|vite)[^/]*/)"
 )
+# Codex's sandbox mounts over these names, and a cancelled run leaves them as empty folders.
+_MOUNT_POINTS = (b".codex", b".agents", b".aws")
 
 
 @dataclass
@@ -43,17 +45,17 @@ async def capture(
 ) -> Capture:
     """Files that a patch cannot carry are named, and copied whole under `beside`."""
     work = shadow.path / "capture"
-    await in_thread(_copy_index, scratch, work)
+    aside, unknown = await in_thread(_make_readable, scratch, work, dependencies)
     view = scratch.view(shadow, work / "index")
-    found, changes = await inspect(scratch, view.git, dependencies)
-    aside, unknown = found.aside, found.unknown
 
     async def untracked(*options: str) -> list[bytes]:
         """Told where to look, git need not walk the whole tree again."""
         where = [b":(literal)" + path for path in unknown] if len(unknown) <= _MOST_NAMED else []
         return await index.untracked(view.git, *options, "--", *where) if unknown else []
 
-    new, ignored = await together(untracked, lambda: untracked("--ignored"))
+    changes, new, ignored = await together(
+        lambda: index.changed_on_disk(view.git), untracked, lambda: untracked("--ignored")
+    )
     deleted = [change.old.removed() for change in changes if change.status == "D"]
     written = await in_thread(_sort_out, scratch, changes, new, ignored, dependencies, aside)
 
@@ -82,10 +84,45 @@ def _is_rules(path: bytes) -> bool:
     return os.path.basename(path) == b".gitattributes"
 
 
-def _copy_index(scratch: Scratch, work: Path) -> None:
+def _make_readable(
+    scratch: Scratch, work: Path, dependencies: Sequence[bytes]
+) -> tuple[dict[bytes, str], list[bytes]]:
+    """Let git see every file. Returns what it never could, and the paths that are new.
+
+    Git must not start sooner: it skips a locked folder, and waits for ever on a FIFO.
+    """
     remove(work)
     work.mkdir()
     shutil.copy2(scratch.index, work / "index")
+    top = os.fsencode(scratch.tree)
+    started = scratch.ready.stat().st_ctime_ns
+    known = set(split(scratch.manifest.read_bytes()))
+    aside, unknown = {}, []
+    folders = [top]
+    for folder in folders:
+        open_up(folder)
+        with os.scandir(folder) as found:
+            entries = list(found)
+        name = folder[len(top) + 1 :]
+        is_ours = os.path.basename(name) in _MOUNT_POINTS or os.stat(folder).st_ctime_ns <= started
+        if not (entries or is_ours):
+            aside[name + b"/"] = "empty_folder"
+        for entry in entries:
+            path = entry.path[len(top) + 1 :]
+            if entry.name == b".git":
+                if folder != top:
+                    # With its repository gone, a nested project's files are ordinary files.
+                    remove(under(scratch.tree, path))
+                    aside[path] = "nested_repository"
+            elif entry.is_file(follow_symlinks=False) or entry.is_symlink() or path in dependencies:
+                if path not in known:
+                    unknown.append(path)
+            elif entry.is_dir():
+                folders.append(entry.path)
+            else:
+                os.unlink(entry.path)
+                aside[path] = "special_file"
+    return aside, unknown
 
 
 def _sort_out(

@@ -1,13 +1,12 @@
 """Codex starts from what the user sees, in every shape of repository."""
 
 import os
-import time
 from pathlib import Path
 
 import pytest
 
 from cic.contract.errors import Failure
-from cic.git import inspection, pool, snapshot
+from cic.git import pool, snapshot
 from tests.support.trees import contents, texts
 from tests.support.world import write
 
@@ -106,22 +105,6 @@ def test_what_a_patch_cannot_carry_is_named_and_saved(world, bench):
     }
     assert texts(run.folder.path / "files") == {"run.log": "kept\n", ".GIT/x": "odd\n"}
     assert run.result.patch.files == ["inner/i"]
-
-
-@pytest.mark.parametrize("trap", ["chmod 0 sub", "rm .gitattributes; mkfifo .gitattributes"])
-def test_an_edit_is_kept_though_git_meets_a_trap_before_it_is_mended(
-    world, bench, monkeypatch, trap
-):
-    world.commit({"sub/b.txt": "b\n", ".gitattributes": "*.txt text\n"})
-    walk = inspection._walk
-    monkeypatch.setattr(inspection, "_walk", lambda *given: time.sleep(0.2) or walk(*given))
-    # With an index as old as its files, git reads their attributes to compare them.
-    edit = f"echo more >> sub/b.txt; touch -r a.txt ../index; {trap}"
-    timed_out_at = time.monotonic() + 60
-    run = bench.delegate(edit, git_timeout_seconds=60)
-
-    assert "sub/b.txt" in run.result.patch.files
-    assert time.monotonic() < timed_out_at
 
 
 @pytest.mark.parametrize("count", [1, 150])
