@@ -27,7 +27,13 @@ def to_evict(jobs: Iterable[Stored], most: int, now: float) -> list[JobFolder]:
         elif record.finished_at is not None and not holds_unapplied_edits(folder, record):
             countable[record.project].append((folder, record))
     for stored in countable.values():
-        if len(stored) > most:
-            stored.sort(key=lambda job: (not job[0].has("read"), job[1].finished_at))
-            doomed += [job[0] for job in stored[:-most] if job[0].has("read")]
+        doomed += _excess(stored, most) if len(stored) > most else []
     return doomed
+
+
+def _excess(stored: list[Stored], most: int) -> list[JobFolder]:
+    oldest_first = [folder for folder, _ in sorted(stored, key=lambda job: job[1].finished_at or 0)]
+    read = {folder for folder in oldest_first if folder.has("read")}
+    # Checked last: one that another survey has just deleted would pass for unread.
+    present = [folder for folder in oldest_first if folder.path.exists()]
+    return [folder for folder in present if folder in read][: max(0, len(present) - most)]
