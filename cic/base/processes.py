@@ -74,7 +74,7 @@ async def run(
 
 @contextlib.asynccontextmanager
 async def guarded(
-    argv: Sequence[str],
+    argv: Sequence[str | bytes],
     *,
     env: Mapping[str, str],
     cwd: Path,

@@ -75,10 +75,13 @@ class Git:
         """For comparing trees: git would load the whole index first."""
         return self.with_env(GIT_INDEX_FILE="")
 
+    def argv(self, *arguments: str | bytes) -> list[str | bytes]:
+        return [self.program, *_NO_PROGRAMS, *arguments]
+
     async def attempt(
         self, *arguments: str | bytes, stdin: bytes = b"", stdout: BinaryIO | None = None
     ) -> CompletedProcess[bytes]:
-        argv = [self.program, *_NO_PROGRAMS, *arguments]
+        argv = self.argv(*arguments)
         with trio.move_on_after(self.timeout):
             try:
                 return await processes.run(

@@ -1,6 +1,11 @@
 """How many files a running delegate has changed so far."""
 
+from subprocess import DEVNULL
+
+import trio
+
 from cic.base.paths import is_within
+from cic.base.processes import converse, guarded
 from cic.git.command import split
 from cic.git.scratch import Scratch
 from cic.tiers.edits import Baseline
@@ -13,6 +18,11 @@ async def count_edits(site: Site, scratch: Scratch) -> int:
     if not baseline:
         return 0
     git = scratch.view(baseline.shadow(site.folder, site.settings)).git
-    changed = await git("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+    argv = git.argv("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+    changed = bytearray()
+    # Guarded, because git would wait for ever on a .gitignore that is a FIFO.
+    with trio.move_on_after(git.timeout):
+        async with guarded(argv, env=git.env, cwd=git.cwd, stderr=DEVNULL) as process:
+            await converse(process, b"", changed.extend, changed.extend)
     is_lent = is_within(map(bytes.fromhex, baseline.dependencies))
-    return len({path for path in split(changed) if not is_lent(path)})
+    return len({path for path in split(bytes(changed)) if not is_lent(path)})

@@ -65,6 +65,16 @@ def test_a_killed_supervisor_takes_codex_with_it_and_loses_no_work(world, local)
     assert_has_the_edit(resumed, partial=False)
 
 
+def test_a_git_that_is_stuck_counting_edits_dies_with_the_supervisor(world):
+    server = world.serve()
+    server.call("codex_delegate_async", task=script({"sh": "mkfifo .gitignore"}, HANG))
+    until(lambda: any("ls-files -z --modified" in line for line in world.processes().values()))
+
+    os.kill(supervisor_of(server), signal.SIGKILL)
+
+    until(lambda: not world.processes())
+
+
 @pytest.mark.parametrize("launcher", [None, LAUNCHER], ids=["native", "launcher"])
 def test_cancelling_from_both_servers_stops_everything_and_keeps_the_edits(world, local, launcher):
     owner = local(**({"codex_bin": world.fake_codex(launcher)} if launcher else {}))
