@@ -87,7 +87,7 @@ def _lineage(paths: Iterable[str]) -> set[str]:
 
 
 class _Plan:
-    """Paths are text here: on a full home folder, pathlib takes three times as long."""
+    """Paths are text here: on a crowded home folder, pathlib takes three times as long."""
 
     def __init__(self, hidden: list[str], needed: list[str], workspace: Path | None) -> None:
         self._hidden = set(hidden)

@@ -19,8 +19,8 @@ def _command(arena, *arguments, cwd=None, **settings):
     return lambda: seconds(run)
 
 
-def _stall(server, action):
-    """The 99th percentile, in ms, of `codex_job_status` while `action` runs."""
+def _stalls(name, server, action):
+    """How long `codex_job_status` takes while `action` runs."""
     job = must(server.call("codex_consult_async", question=script({"sleep": 120})))["job_id"]
     time.sleep(2)
     busy, samples = threading.Thread(target=action), []
@@ -29,7 +29,8 @@ def _stall(server, action):
         samples.append(timed_call(server, "codex_job_status", job_id=job)() * 1000)
         time.sleep(0.005)
     must(server.call("codex_job_cancel", job_id=job))
-    return sorted(samples)[int(len(samples) * 0.99)]
+    yield f"{name} (p99)", "ms", {"ours": sorted(samples)[int(len(samples) * 0.99)]}, None
+    yield f"{name} (slowest)", "ms", {"ours": max(samples)}, None
 
 
 def _reviews(arena, label, root):
@@ -49,8 +50,7 @@ def _reviews(arena, label, root):
             must(servers["ours"].call("codex_review_changes"))
             must(servers["ours"].call("codex_delegate", task=EDIT))
 
-        stall = {"ours": _stall(servers["ours"], work)}
-        yield f"status during a review and a delegate (p99), {label}", "ms", stall, None
+        yield from _stalls(f"status during a review and a delegate, {label}", servers["ours"], work)
 
 
 def many_files(arena):
@@ -84,8 +84,9 @@ def many_records(arena):
         listing = timed_call(server, "codex_job_list")
         figures = in_turn(5, ours=listing, cli=_command(arena, "jobs", **settings))
         yield "job list, 1,000 records", "s", figures, None
-        stall = _stall(server, lambda: [listing() for _ in range(10)])
-        yield "status during those lists (p99)", "ms", {"ours": stall}, None
+        yield from _stalls(
+            "status during those lists", server, lambda: [listing() for _ in range(10)]
+        )
     shutil.rmtree(world.jobs)
 
 
@@ -103,7 +104,7 @@ def small_things(arena):
         yield f"`cic {words[0]}`", "s", in_turn(7, cli=_command(arena, *words)), None
 
 
-def full_home(arena):
+def crowded_home(arena):
     """Last, since it changes the home folder for good."""
     world = arena.world
     stores = [".claude.json", ".claude/settings.json", ".ssh/id", ".bashrc", ".cargo/credentials"]
@@ -114,8 +115,8 @@ def full_home(arena):
     world.commit({"AGENTS.md": "Be brief.\n"} | {f"file{n}": "\n" for n in range(20)}, cwd=root)
     write(root, {".env": "\n"})
     consult, delegate = consult_and_delegate(arena, root, 7)
-    yield "consult, full home, `.env` and `AGENTS.md`", "s", consult, None
-    yield "delegate, full home, `.env` and `AGENTS.md`", "s", delegate, None
+    yield "consult, crowded home, `.env` and `AGENTS.md`", "s", consult, None
+    yield "delegate, crowded home, `.env` and `AGENTS.md`", "s", delegate, None
 
 
-SUITES = (many_files, node_modules, large_diff, many_records, small_things, full_home)
+SUITES = (many_files, node_modules, large_diff, many_records, small_things, crowded_home)
