@@ -25,6 +25,16 @@ async def test_cancelling_a_command_kills_its_children(tmp_path):
 
 
 @linux_only
+async def test_a_helper_that_keeps_starting_sessions_leaves_none_when_stopped(world):
+    helper = "while :; do setsid sleep 985 & sleep 0.002; done"
+    command = ["sh", "-c", 'setsid sh -c "$0" & wait', helper]
+    async with processes.guarded(command, env=world.env, cwd=world.top):
+        await trio.to_thread.run_sync(until, lambda: "sleep 985 " in world.processes().values())
+
+    until(lambda: not world.processes(), 10)
+
+
+@linux_only
 async def test_a_program_that_cannot_start_leaves_no_guard():
     before = set(descendants(os.getpid()))
 
