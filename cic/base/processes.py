@@ -159,3 +159,13 @@ async def converse(
                 nursery.start_soon(drain, pipe, deliver)
         await process.wait()
         nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
+
+
+async def run_guarded(
+    argv: Sequence[str | bytes], *, env: Mapping[str, str], cwd: Path
+) -> CompletedProcess[bytes]:
+    """As `run`, for a command that may hang, or start others outside its group."""
+    stdout, stderr = bytearray(), bytearray()
+    async with guarded(argv, env=env, cwd=cwd) as process:
+        await converse(process, b"", stdout.extend, stderr.extend)
+        return CompletedProcess(argv, await process.wait(), bytes(stdout), bytes(stderr))

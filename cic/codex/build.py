@@ -90,7 +90,7 @@ async def query(
     """One of codex's free, short commands."""
     with trio.move_on_after(_QUERY_SECONDS):
         try:
-            return await processes.run([program, *arguments], env=env, cwd=cwd)
+            return await processes.run_guarded([program, *arguments], env=env, cwd=cwd)
         except OSError as error:
             raise cannot_start(error, cwd) from error
     raise Failure("codex_unavailable", f"`codex {arguments[0]}` gave no answer.", retry_after_ms=0)
