@@ -119,17 +119,22 @@ def background(arena):
             calls = {n: _to_job_id(s, name, **arguments) for n, s in everyone.items()}
             yield f"`{name}` to job id", "ms", in_turn(9, **calls), 0.5
 
-        latency, memory = {}, {}
-        for name, server in everyone.items():
-            seen, slow = len(arena.world.model.requests), script({"sleep": 120})
-            jobs = [server.call("codex_consult_async", question=slow) for _ in range(12)]
-            jobs = [must(job).get("job_id") for job in jobs]
+        jobs, memory = {}, {}
+        # The peer's last: its workers would take a share of the others' Python libraries.
+        for name in ("floor", "ours", "peer"):
+            server, slow = everyone[name], script({"sleep": 120})
+            seen = len(arena.world.model.requests)
+            started = [must(server.call("codex_consult_async", question=slow)) for _ in range(12)]
+            jobs[name] = [job.get("job_id") for job in started]
             if name != "floor":
                 until(lambda seen=seen: len(arena.world.model.requests) >= seen + 12, 90)
-            poll = timed_call(server, "codex_job_status", job_id=jobs[0])
-            latency |= {k: v * 1000 for k, v in in_turn(40, **{name: poll}).items()}
             memory[name] = arena.pss_megabytes(server)
-            for job in jobs:
+        polls = {
+            n: timed_call(s, "codex_job_status", job_id=jobs[n][0]) for n, s in everyone.items()
+        }
+        latency = {name: taken * 1000 for name, taken in in_turn(40, **polls).items()}
+        for name, server in everyone.items():
+            for job in jobs[name]:
                 must(server.call("codex_job_cancel", job_id=job))
         yield "`codex_job_status` with 12 jobs running", "ms", latency, 0.5
         yield "memory with 12 jobs, codex's own apart (PSS)", "MB", memory, 0.25
