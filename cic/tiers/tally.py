@@ -1,5 +1,7 @@
 """How many files a running delegate has changed so far."""
 
+import trio
+
 from cic.base.paths import is_within
 from cic.base.processes import run_guarded
 from cic.git.command import split
@@ -15,7 +17,9 @@ async def count_edits(site: Site, scratch: Scratch) -> int:
         return 0
     git = scratch.view(baseline.shadow(site.folder, site.settings)).git
     argv = git.argv("ls-files", "-z", "--modified", "--others", "--exclude-standard")
-    # On a .gitignore that is a FIFO, git waits until the run ends and the guard stops it.
-    changed = (await run_guarded(argv, env=git.env, cwd=git.cwd)).stdout
+    changed = b""
+    # Guarded, because git would wait for ever on a .gitignore that is a FIFO.
+    with trio.move_on_after(git.timeout):
+        changed = (await run_guarded(argv, env=git.env, cwd=git.cwd)).stdout
     is_lent = is_within(map(bytes.fromhex, baseline.dependencies))
     return len({path for path in split(changed) if not is_lent(path)})

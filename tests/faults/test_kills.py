@@ -75,6 +75,20 @@ def test_a_git_that_is_stuck_counting_edits_dies_with_the_supervisor(world):
     until(lambda: not world.processes())
 
 
+def test_a_git_that_is_stuck_counting_edits_is_stopped_at_gits_timeout(world, local):
+    def is_counting():
+        return any("ls-files -z --modified" in line for line in world.processes().values())
+
+    server = local(git_timeout_seconds=3)
+    job = server.call("codex_delegate_async", task=script({"sh": "mkfifo .gitignore"}, HANG))
+    until(is_counting)
+
+    until(lambda: not is_counting(), 15)
+
+    status = server.call("codex_job_status", job_id=job["job_id"])
+    assert status["activity"]["phase"] == "working"
+
+
 @pytest.mark.parametrize("launcher", [None, LAUNCHER], ids=["native", "launcher"])
 def test_cancelling_from_both_servers_stops_everything_and_keeps_the_edits(world, local, launcher):
     owner = local(**({"codex_bin": world.fake_codex(launcher)} if launcher else {}))
