@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Validat
 
 from cic.contract.common import Isolation, Model, Untracked
 from cic.contract.errors import Failure, reason_of
-from cic.redact import printable
+from cic.secrets.redact import printable
 
 PREFIX = "CODEX_IN_CLAUDE_"
 

@@ -5,7 +5,7 @@ import os
 
 from cic.config import Configuration, variable
 from cic.contract.errors import Failure
-from cic.redact import sanitize
+from cic.secrets.redact import sanitize
 
 
 class _Sanitizing(logging.Formatter):

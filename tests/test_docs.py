@@ -9,7 +9,7 @@ from cic.cli.commands import cic as commands
 from cic.config import BOUNDS, Settings
 from cic.contract.common import FINGERPRINT
 from cic.contract.errors import REMEDIES
-from cic.server.tools import TOOLS
+from cic.tools.table import TOOLS
 from tests.support import surface
 
 ROOT = Path(__file__).parents[1]
@@ -42,7 +42,7 @@ def test_result_fields():
 
 def test_error_codes_are_documented_raised_and_declared():
     documented = {code: cells[:2] for code, cells in rows("reference.md", "code").items()}
-    tables = ("errors.py", "tool.py", "tools.py")
+    tables = ("errors.py", "tool.py", "table.py")
     source = "".join(p.read_text() for p in ROOT.glob("cic/**/*.py") if p.name not in tables)
     declared = {code for tool in TOOLS.values() for code in tool.error_codes}
 

@@ -11,15 +11,18 @@ import cic
 LEVELS = [
     {"__main__"},
     {"cli"},
-    {"selftest"},
-    {"server"},
+    {"selftest", "server"},
+    {"tools"},
     {"actors"},
-    {"tiers"},
+    {"runs"},
+    {"jobs"},
+    {"sandbox"},
+    {"scratch"},
     {"codex", "git"},
     {"store", "logs"},
     {"config"},
     {"contract"},
-    {"base", "redact", "secret_files"},
+    {"base", "secrets"},
     {"__init__"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LEVELS) for name in names}

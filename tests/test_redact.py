@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import cic
-from cic.redact import MARKER, printable, redact, redact_diff, sanitize
+from cic.secrets.redact import MARKER, printable, redact, redact_diff, sanitize
 from tests.bench import redaction as bench
 
 TOKEN = "ghp_" + bench.draw(random.Random(1), bench.ALNUM, 36)

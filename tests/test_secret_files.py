@@ -2,7 +2,7 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from cic.secret_files import HOME_STORES, is_secret_file
+from cic.secrets.files import HOME_STORES, is_secret_file
 
 SECRET = """
     .env .env.local .env.production.local .env.bak .env~ prod.env .envrc .flaskenv .dev.vars

@@ -5,15 +5,15 @@ from typing import Any
 
 import trio
 
-from cic.actors import outcome
 from cic.actors.job import POLL_SECONDS
 from cic.actors.salvage import result_left, salvage
 from cic.actors.services import Services
-from cic.actors.view import JobView
 from cic.actors.worktree import TrimPool
 from cic.base.tasks import in_thread
 from cic.contract.common import Activity, Meta
 from cic.contract.errors import Failure
+from cic.jobs import outcome
+from cic.jobs.view import JobView
 from cic.store.eviction import Stored, is_expired, to_evict
 from cic.store.folder import JobFolder, not_found
 from cic.store.records import Record

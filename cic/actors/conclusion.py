@@ -3,13 +3,13 @@
 import logging
 from typing import Any
 
-from cic.actors import outcome
 from cic.actors.salvage import plain_answer
 from cic.actors.stage import JobStage
 from cic.base.tasks import in_thread
 from cic.contract.errors import Failure, store_failure
+from cic.jobs import outcome
+from cic.runs.work import Work
 from cic.store.records import Record
-from cic.tiers.work import Work
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,6 @@ from cic.actors.archive import Archive
 from cic.actors.job import GetResult, JobActor, LastOrders, Stop, Watch
 from cic.actors.mailbox import Gone, Mailbox, Message
 from cic.actors.services import Services
-from cic.actors.view import JobView
 from cic.base.paths import project_root
 from cic.base.processes import GRACE_SECONDS
 from cic.base.tasks import in_thread
@@ -20,12 +19,13 @@ from cic.codex.rollout import THREAD_ID
 from cic.contract.common import Activity, Meta
 from cic.contract.errors import Failure
 from cic.contract.requests import RunRequest
-from cic.redact import sanitize
+from cic.jobs.view import JobView
+from cic.runs.delegate.edits import Baseline
+from cic.runs.work import Site, Work
+from cic.secrets.redact import sanitize
 from cic.store.eviction import holds_unapplied_edits
 from cic.store.folder import JobFolder, not_found
 from cic.store.records import Record
-from cic.tiers.edits import Baseline
-from cic.tiers.work import Site, Work
 
 log = logging.getLogger(__name__)
 R = TypeVar("R")

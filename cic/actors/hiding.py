@@ -7,11 +7,12 @@ from cic.actors.services import Services
 from cic.base.files import read_or_empty
 from cic.base.tasks import in_thread
 from cic.codex.build import find_codex
-from cic.codex.denials import denied_paths, needed_paths
 from cic.codex.environment import codex_environment
-from cic.codex.mounts import Mounts, plan_mounts
+from cic.codex.pins import Mounts
 from cic.contract.common import Isolation
-from cic.git.secrets import find_secrets
+from cic.sandbox.denials import denied_paths, needed_paths
+from cic.sandbox.mounts import plan_mounts
+from cic.sandbox.secret_search import find_secrets
 
 
 async def survey(

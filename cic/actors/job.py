@@ -7,20 +7,20 @@ from typing import Any
 
 import trio
 
-from cic.actors import outcome
 from cic.actors.conclusion import as_failure, conclude
 from cic.actors.mailbox import Gone, Mailbox, Message
 from cic.actors.salvage import store_ending
 from cic.actors.services import Services
 from cic.actors.stage import JobStage
-from cic.actors.view import JobView
 from cic.base.files import FileLock
 from cic.base.tasks import in_thread
 from cic.codex.build import find_codex
 from cic.contract.common import Activity
 from cic.contract.errors import Failure, store_failure
+from cic.jobs import outcome
+from cic.jobs.view import JobView
+from cic.runs.work import Work
 from cic.store.records import Record
-from cic.tiers.work import Work
 
 log = logging.getLogger(__name__)
 

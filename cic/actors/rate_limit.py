@@ -7,10 +7,10 @@ from pathlib import Path
 import orjson
 
 from cic.actors.mailbox import Message
-from cic.actors.memo import Memo
 from cic.actors.services import Services
 from cic.actors.status import GetBuild
 from cic.base.files import read_or_empty, write_atomically
+from cic.base.memo import Memo
 from cic.codex.account import Account, current_account, read_live_quota
 from cic.codex.environment import codex_environment
 from cic.codex.quota import Quota

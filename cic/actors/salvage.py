@@ -5,17 +5,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from cic.actors import outcome
 from cic.actors.services import Services
 from cic.base.paths import relocate
 from cic.base.tasks import in_thread
 from cic.contract.errors import Failure
 from cic.contract.results import Answer, Delegate
-from cic.redact import sanitize
+from cic.jobs import outcome
+from cic.runs.answers import read_answer
+from cic.runs.delegate.edits import store_edits
+from cic.secrets.redact import sanitize
 from cic.store.folder import JobFolder
 from cic.store.records import Record
-from cic.tiers.answers import read_answer
-from cic.tiers.edits import store_edits
 
 log = logging.getLogger(__name__)
 

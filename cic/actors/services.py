@@ -5,7 +5,7 @@ from functools import partial
 
 from cic.actors.mailbox import Mailbox
 from cic.config import Settings
-from cic.git.pool import Pool
+from cic.scratch.pool import Pool
 from cic.store.store import Store
 
 

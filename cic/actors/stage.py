@@ -18,16 +18,15 @@ from cic.base.files import write_atomically
 from cic.base.tasks import first_error, together
 from cic.codex.account import Account, current_account
 from cic.codex.events import Transcript, clip
-from cic.codex.mounts import Mounts
-from cic.codex.pins import Sandbox, Turn
+from cic.codex.pins import Mounts, Sandbox, Turn
 from cic.codex.run import Launch, Run, run_turn
 from cic.contract.common import Activity, Phase
 from cic.contract.errors import Failure
-from cic.git.pool import Lease
-from cic.git.scratch import Scratch
-from cic.tiers.prompts import answer_schema
-from cic.tiers.tally import count_edits
-from cic.tiers.work import Work
+from cic.runs.delegate.tally import count_edits
+from cic.runs.prompts import answer_schema
+from cic.runs.work import Work
+from cic.scratch.checkout import Scratch
+from cic.scratch.pool import Lease
 
 _STEP_CHARS = 160
 _RECOUNT_SECONDS = 1.0

@@ -7,21 +7,22 @@ from pathlib import Path
 
 from cic.actors.hiding import survey
 from cic.actors.mailbox import Message
-from cic.actors.memo import Memo
 from cic.actors.services import Services
 from cic.base.digest import short_digest
 from cic.base.files import read_or_empty, write_atomically
+from cic.base.memo import Memo
 from cic.base.tasks import together
-from cic.codex import account, models, preflight
+from cic.codex import account, models
 from cic.codex.build import Build, find_codex, identity, probe, read_version
 from cic.codex.config_files import config_digest
 from cic.codex.environment import codex_environment, codex_home
-from cic.codex.mounts import command_variables
 from cic.codex.pins import Sandbox
 from cic.codex.run import Launch
 from cic.contract.common import Isolation
 from cic.contract.errors import Failure
 from cic.contract.results import Models, Readiness
+from cic.sandbox import proof
+from cic.sandbox.mounts import command_variables
 
 # A version manager's shim stays the same file when the codex behind it changes.
 _VERSION_SECONDS = 60
@@ -112,13 +113,11 @@ class StatusActor:
         servers, _ = await together(
             lambda: self._mcp_servers.get(
                 (key, sandbox.cwd),
-                lambda: preflight.list_mcp_servers(build, sandbox, helper_env, home),
+                lambda: proof.list_mcp_servers(build, sandbox, helper_env, home),
             ),
             lambda: self._proofs.get(
                 (key, *named),
-                lambda: preflight.prove_sandbox(
-                    build, sandbox, helper_env, self._store.ignore_file
-                ),
+                lambda: proof.prove_sandbox(build, sandbox, helper_env, self._store.ignore_file),
             ),
         )
         kept = {name.casefold() for name in settings.mcp_servers}

@@ -7,7 +7,7 @@ import trio
 
 from cic.actors.mailbox import Message
 from cic.base.tasks import in_thread
-from cic.git.pool import Lease, Pool
+from cic.scratch.pool import Lease, Pool
 
 
 @dataclass(frozen=True)

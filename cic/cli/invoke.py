@@ -13,8 +13,8 @@ from cic.cli.session import run_session
 from cic.config import Configuration
 from cic.contract.budget import Envelope
 from cic.contract.requests import MAX_WAIT_SECONDS
-from cic.server.call import Call
-from cic.server.tools import TOOLS, call_tool
+from cic.tools.call import Call
+from cic.tools.table import TOOLS, call_tool
 
 NOT_PASSED, ERROR = 1, 2
 

@@ -16,8 +16,8 @@ from cic.contract.errors import Failure
 from cic.selftest.checks import SCENES, cancel_a_delegate, play
 from cic.selftest.ground import Ground
 from cic.selftest.model import ScriptedModel
-from cic.server.call import Call
-from cic.server.tools import TOOLS, call_tool
+from cic.tools.call import Call
+from cic.tools.table import TOOLS, call_tool
 
 _PREAMBLE = (
     "The model is scripted: no account is used, nothing is spent, and the answers are canned.\n"

@@ -19,7 +19,7 @@ from cic.base.tasks import first_error
 from cic.cli.front import INTERRUPTED, Front, stop_signals
 from cic.config import Configuration
 from cic.logs import start_logging
-from cic.redact import sanitize
+from cic.secrets.redact import sanitize
 from cic.store.store import Store
 
 log = logging.getLogger(__name__)

@@ -1,6 +1,6 @@
 """Styled text that is never parsed as markup and carries no terminal escapes."""
 
-from cic.redact import printable
+from cic.secrets.redact import printable
 
 Line = list[tuple[str, str]]
 

@@ -9,7 +9,7 @@ from cic.base.files import read_or_empty
 from cic.codex.build import query
 from cic.codex.environment import codex_home
 from cic.contract.results import ModelInfo, Models
-from cic.redact import sanitize
+from cic.secrets.redact import sanitize
 
 
 def cached_models() -> Models | None:

@@ -16,7 +16,6 @@ import orjson
 
 from cic.codex.build import Build
 from cic.codex.environment import FOR_COMMANDS
-from cic.codex.mounts import Mounts
 from cic.contract.common import Isolation
 
 # Each acts outside the sandbox, restores hidden variables, or can waste the whole deadline.
@@ -29,6 +28,15 @@ DISABLED_FEATURES = (
     *("agent_message_board", "agent_message_board_mcp", "standalone_web_search"),
 )
 _GLOB_SYNTAX = re.compile(r"[*?\[\]]")
+
+
+@dataclass(frozen=True)
+class Mounts:
+    # With none named, the whole disk.
+    readable: Sequence[str] = ()
+    denied: Sequence[Path] = ()
+    # What commands must be unable to read, whether it is denied or left out.
+    hidden: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)

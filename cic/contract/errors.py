@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from cic.contract.common import Finding, Meta, Model, Patch, ReviewFinding, Uncarried
-from cic.redact import sanitize
+from cic.secrets.redact import sanitize
 
 
 class Remedy(NamedTuple):

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 
 from cic.contract.common import Detail, Isolation, Model, Scope, Untracked
 from cic.contract.errors import Failure, Problem, reason_of
-from cic.redact import sanitize
+from cic.secrets.redact import sanitize
 
 MAX_WAIT_SECONDS = 1800
 MOST_PASSES = 16

@@ -15,7 +15,7 @@ from cic.base.tasks import in_thread, together
 from cic.contract.common import ContextSummary
 from cic.git.index import Change, Entry, parse_changes
 from cic.git.shadow import Shadow
-from cic.secret_files import is_secret_file
+from cic.secrets.files import is_secret_file
 
 _HUNK = re.compile(rb"@@ -(\d+)(?:,\d+)? \+(\d+)")
 # A run of a hunk's lines, or one line of any other kind.

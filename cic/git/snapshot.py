@@ -15,7 +15,7 @@ from cic.git.command import split
 from cic.git.index import GITLINK, Entry
 from cic.git.repository import Repository, discover
 from cic.git.shadow import Shadow
-from cic.secret_files import is_secret_file
+from cic.secrets.files import is_secret_file
 
 MAX_UNTRACKED_BYTES = 64 * 2**20
 

@@ -1,1 +1,1 @@
-"""The tool table and its MCP front end."""
+"""The MCP front end: protocol, tasks and stdio."""

@@ -20,11 +20,11 @@ from cic.actors.services import Services
 from cic.config import Configuration
 from cic.contract.errors import ErrorResult
 from cic.server import tasks
-from cic.server.call import Call
-from cic.server.capabilities import ERROR_RESOURCE, SERVER_NAME
-from cic.server.tool import Tool
-from cic.server.tools import TOOLS, call_tool, offered
 from cic.server.wire import Context, tool_result
+from cic.tools.call import Call
+from cic.tools.capabilities import ERROR_RESOURCE, SERVER_NAME
+from cic.tools.table import TOOLS, call_tool, offered
+from cic.tools.tool import Tool
 
 INSTRUCTIONS = (
     "Calls OpenAI's Codex: codex_consult for a second opinion, codex_review_changes for a review "

@@ -12,10 +12,10 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from cic.contract.budget import Envelope, mark_preview
 from cic.contract.common import Activity
-from cic.server.call import Call
-from cic.server.tools import TOOLS, call_tool
 from cic.server.wire import Context, tool_result
 from cic.store.records import iso
+from cic.tools.call import Call
+from cic.tools.table import TOOLS, call_tool
 
 EXTENSION = "io.modelcontextprotocol/tasks"
 

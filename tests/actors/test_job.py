@@ -11,8 +11,8 @@ from cic.actors.dispatch import MAX_WAITING, Close
 from cic.actors.salvage import store_ending
 from cic.base.tasks import together
 from cic.contract.errors import Failure
-from cic.server.jobs import HEARTBEAT_SECONDS
-from cic.tiers.edits import Baseline
+from cic.runs.delegate.edits import Baseline
+from cic.tools.jobs import HEARTBEAT_SECONDS
 from tests.support.studio import pretend, raising
 
 THREAD = "01234567-89ab-cdef-0123-456789abcdef"

@@ -5,8 +5,8 @@ import pytest
 import trio
 
 from cic.actors.mailbox import Gone, Mailbox, Message
-from cic.actors.memo import Memo
 from cic.actors.supervisor import MAX_RESTARTS, RESTART_WINDOW_SECONDS, keep_alive
+from cic.base.memo import Memo
 from cic.base.tasks import together
 from cic.contract.errors import Failure
 

@@ -11,11 +11,11 @@ import trio
 
 from cic.codex.build import probe
 from cic.codex.context import in_context
-from cic.codex.denials import denied_paths, needed_paths
-from cic.codex.mounts import plan_mounts
 from cic.codex.pins import Sandbox, Turn, exec_argv
+from cic.runs.prompts import answer_schema, consult_prompt
+from cic.sandbox.denials import denied_paths, needed_paths
+from cic.sandbox.mounts import plan_mounts
 from cic.selftest.model import script
-from cic.tiers.prompts import answer_schema, consult_prompt
 from tests.bench.arena import in_turn, must, seconds, timed_call
 from tests.support.world import CODEX, until
 

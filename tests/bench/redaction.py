@@ -17,8 +17,8 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from cic.redact import redact
-from cic.secret_files import is_secret_file
+from cic.secrets.files import is_secret_file
+from cic.secrets.redact import redact
 from tests.bench.carriers import HELD_OUT, TUNED
 
 ALNUM = string.ascii_letters + string.digits

@@ -16,8 +16,8 @@ import trio
 from cic.contract.budget import fit
 from cic.contract.common import Finding
 from cic.contract.results import Review
+from cic.runs.review.locations import locate, unlocated
 from cic.selftest.model import ScriptedModel
-from cic.tiers.locations import locate, unlocated
 from tests.support.reviews import Planned, finding
 from tests.support.world import World, write
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from cic.codex.denials import denied_paths, outermost
 from cic.contract.errors import Failure
+from cic.sandbox.denials import denied_paths, outermost
 from tests.support.loose import RAN, TIERS, ask, mark, output, plant, read_of
 from tests.support.world import CODEX, write
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cic.codex.mounts import plan_mounts
+from cic.sandbox.mounts import plan_mounts
 from cic.selftest.model import script
 from tests.support.loose import RAN, ask, mark, output, plant, read_of
 from tests.support.world import until, write
@@ -132,7 +132,7 @@ def test_a_file_in_a_system_folder_is_denied(plan):
 
 
 def test_denials_hold_alone_where_nothing_is_rebuilt(world, local, model, monkeypatch):
-    monkeypatch.setattr("cic.codex.mounts._would_lose_home", lambda: True)
+    monkeypatch.setattr("cic.sandbox.mounts._would_lose_home", lambda: True)
     hidden = [".claude.json", ".codex/history.jsonl"]
     write(world.codex_home, {"other.sqlite-shm": "x"})
     result = ask(local(), "codex_consult", f"{plant(world.home, hidden)}; ls -A ~")
@@ -143,7 +143,7 @@ def test_denials_hold_alone_where_nothing_is_rebuilt(world, local, model, monkey
 
 
 def test_nothing_is_rebuilt_where_home_lies_behind_a_link_in_the_root(world, plan, monkeypatch):
-    monkeypatch.setattr("cic.codex.mounts.islink", lambda path: path == f"/{world.top.parts[1]}")
+    monkeypatch.setattr("cic.sandbox.mounts.islink", lambda path: path == f"/{world.top.parts[1]}")
 
     assert not plan().readable
 

@@ -19,7 +19,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from cic.git.pool import MAX_IDLE_TREES
+from cic.scratch.pool import MAX_IDLE_TREES
 from cic.selftest.model import ScriptedModel, script
 from tests.support.faults import descriptors, memory_mib, supervisor_of
 from tests.support.world import World, until

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cic.git import pool
+from cic.scratch import pool
 from cic.selftest.model import script
 from tests.support.faults import (
     EDIT,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cic.git.variables import scratch_variables
+from cic.scratch.variables import scratch_variables
 from tests.support.trees import texts
 from tests.support.world import write
 

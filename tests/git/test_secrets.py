@@ -1,7 +1,7 @@
 import pytest
 
 from cic.contract.errors import Failure
-from cic.git import secrets
+from cic.sandbox import secret_search as secrets
 from tests.support.world import write
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from cic.contract.errors import Failure
-from cic.git import pool, snapshot
+from cic.git import snapshot
+from cic.scratch import pool
 from tests.support.trees import contents, texts
 from tests.support.world import write
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from cic import __version__
 from cic.contract.errors import ErrorResult
-from cic.server.tools import TOOLS
+from cic.tools.table import TOOLS
 from tests.support.claude import PREFIX, PROJECT
 
 COMMANDS = {path.stem: path.read_text() for path in PROJECT.glob("plugin/commands/*.md")}

@@ -5,7 +5,8 @@ from unittest import mock
 import pytest
 import trio
 
-from cic.codex import pins, preflight
+from cic.codex import pins
+from cic.sandbox import proof as preflight
 from cic.selftest.checks import SCENES, play
 from cic.selftest.ground import Ground
 from tests.support.local import Local

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cic.server.tools import TOOLS
+from cic.tools.table import TOOLS
 
 REJECTED = "zz-rejected-zz"
 CASES = [
@@ -127,7 +127,7 @@ def test_timeouts_are_clamped(local, tool, asked, given):
 
 def test_a_crash_in_a_handler_is_an_envelope_and_the_next_call_works(local, monkeypatch):
     server = local()
-    monkeypatch.setattr("cic.server.runs.review_dry_run", lambda *_: {}[REJECTED])
+    monkeypatch.setattr("cic.tools.runs.review_dry_run", lambda *_: {}[REJECTED])
 
     crashed = server.call("codex_dry_run")
 

@@ -1,7 +1,7 @@
 """What the host shows of the tools costs context in every conversation, and is cut if long."""
 
 from cic.server.protocol import INSTRUCTIONS, listing
-from cic.server.tools import TOOLS
+from cic.tools.table import TOOLS
 
 
 def test_the_list_is_small_and_no_text_would_be_cut():

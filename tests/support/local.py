@@ -11,9 +11,9 @@ from cic.actors.dispatch import Close
 from cic.actors.services import Services
 from cic.actors.supervisor import supervise
 from cic.config import Configuration
-from cic.server.call import Call
-from cic.server.tools import TOOLS, call_tool
 from cic.store.store import Store
+from cic.tools.call import Call
+from cic.tools.table import TOOLS, call_tool
 
 
 class Local:

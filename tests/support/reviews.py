@@ -11,9 +11,9 @@ import trio
 from cic.config import Settings
 from cic.contract.common import Meta
 from cic.contract.requests import ReviewTarget
+from cic.runs.review.plan import plan_review
+from cic.runs.work import Site
 from cic.store.folder import JobFolder
-from cic.tiers.review_plan import plan_review
-from cic.tiers.work import Site
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256))
 

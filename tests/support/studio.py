@@ -10,11 +10,11 @@ from cic.actors.supervisor import supervise
 from cic.config import Configuration, variable
 from cic.contract.requests import ConsultRequest
 from cic.contract.results import Answer
-from cic.server.call import Call
-from cic.server.runs import run_and_wait, run_in_background
-from cic.server.tools import TOOLS, call_tool
+from cic.runs.work import Work
 from cic.store.store import Store
-from cic.tiers.work import Work
+from cic.tools.call import Call
+from cic.tools.runs import run_and_wait, run_in_background
+from cic.tools.table import TOOLS, call_tool
 
 EPOCH = 2_000_000_000
 

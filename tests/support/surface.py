@@ -5,7 +5,7 @@ from typing import get_args
 from pydantic import BaseModel
 
 from cic.contract.errors import ErrorResult
-from cic.server.tools import TOOLS
+from cic.tools.table import TOOLS
 
 
 def arguments(tool):

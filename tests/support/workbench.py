@@ -7,16 +7,16 @@ from unittest import mock
 
 import trio
 
-from cic.codex.mounts import Mounts
+from cic.codex.pins import Mounts
 from cic.config import Configuration
 from cic.contract.common import Meta
 from cic.contract.requests import DelegateRequest
-from cic.git.pool import Pool
+from cic.runs.delegate.carry import apply_job
+from cic.runs.delegate.plan import delegate_dry_run
+from cic.runs.delegate.run import Delegate
+from cic.runs.work import Site
+from cic.scratch.pool import Pool
 from cic.store.folder import JobFolder
-from cic.tiers.carry import apply_job
-from cic.tiers.delegate import Delegate
-from cic.tiers.delegate_plan import delegate_dry_run
-from cic.tiers.work import Site
 from tests.support.trees import contents, everything
 
 

@@ -1,0 +1,1 @@
+"""A task done in a scratch copy and returned as a patch."""

@@ -1,0 +1,106 @@
+"""What a delegate starts from. The dry run and the delegate both use this."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from cic.base.paths import is_within, shown
+from cic.base.tasks import in_thread, together
+from cic.contract.common import Omission
+from cic.contract.requests import DelegatePlan
+from cic.contract.results import DelegateDryRun, WorktreePlan
+from cic.git.command import split
+from cic.git.repository import Repository, discover
+from cic.git.shadow import Shadow
+from cic.git.snapshot import Selection, Snapshot, take_snapshot
+from cic.runs.prompts import delegate_prompt
+from cic.runs.work import Site
+from cic.scratch.capture import CACHES
+from cic.scratch.dependencies import find_dependencies
+from cic.secrets.files import is_secret_file
+from cic.secrets.redact import sanitize
+
+_SIZED = re.compile(rb"\d+ \w+ \w+ +(\S+)\t([^\0]+)\0")
+
+
+@dataclass(frozen=True)
+class Start:
+    repository: Repository
+    shadow: Shadow
+    snapshot: Snapshot
+    dependencies: list[bytes]
+
+    @property
+    def untracked(self) -> list[str]:
+        return [shown(path) for path in self.snapshot.untracked]
+
+    @property
+    def left_out(self) -> list[Omission]:
+        reasons = dict(self.snapshot.left_out)
+        is_lent = is_within(self.dependencies)
+        for path in self.snapshot.ignored:
+            if not CACHES.search(path):
+                reasons[path] = "secret" if is_secret_file(os.fsdecode(path)) else "ignored"
+        ordered = sorted(reasons.items(), key=lambda item: (item[1] == "ignored", item[0]))
+        return [
+            Omission(path=shown(path), reason=reason)
+            for path, reason in ordered
+            if not is_lent(path)
+        ]
+
+
+async def plan_start(request: DelegatePlan, site: Site) -> Start:
+    settings = site.settings
+    site.refuse_oversized(task=request.task)
+    repository = await discover(site.cwd, settings.git_timeout_seconds)
+    shadow = await in_thread(Shadow.create, site.folder.path / "git", repository)
+    wanted = (request.untracked or settings.untracked) == "include"
+    selection = Selection(wanted, as_seen=True, denied=await site.denied(repository.root))
+    snapshot = await take_snapshot(repository, shadow, selection)
+    lent = await in_thread(find_dependencies, repository.root, snapshot, settings.dependency_dirs)
+    return Start(repository, shadow, snapshot, lent)
+
+
+async def delegate_dry_run(request: DelegatePlan, site: Site) -> DelegateDryRun:
+    start = await plan_start(request, site)
+    repository, git, snapshot = start.repository, start.shadow.git, start.snapshot
+    head = repository.head or repository.empty_tree
+
+    async def subject() -> str | None:
+        if not repository.head:
+            return None
+        return sanitize(await git.line("rev-list", "-1", "--format=%s", head), 300).split("\n")[-1]
+
+    listing, changed, head_subject = await together(
+        lambda: git("ls-tree", "-r", "-l", "-z", snapshot.tree),
+        lambda: git.without_index()("diff-tree", "-r", "-z", "--name-only", head, snapshot.tree),
+        subject,
+    )
+
+    def count() -> WorktreePlan:
+        new = set(snapshot.untracked)
+        # Not `findall`, which would hold the GIL throughout.
+        sizes = [found[1] for found in _SIZED.finditer(listing) if found[2] not in new]
+        # Flattening a submodule and dropping sparse paths are not edits.
+        is_reshaped = is_within(snapshot.reshaped)
+        edited = [p for p in split(changed) if p not in new and not is_reshaped(p)]
+        return WorktreePlan(
+            head_commit=repository.head,
+            head_subject=head_subject,
+            tracked_files=len(sizes),
+            tracked_bytes=sum(int(size) for size in sizes if size.isdigit()),
+            uncommitted_tracked_files=len(edited),
+            untracked_files=len(new),
+            dependency_dirs=[shown(path) for path in start.dependencies],
+            note=None if repository.head else "The repository has no commits yet.",
+        )
+
+    return DelegateDryRun(
+        **dict(site.meta),
+        tool="codex_delegate_dry_run",
+        prompt_bytes=len(delegate_prompt(request.task, ()).encode()),
+        max_input_bytes=site.settings.max_input_bytes,
+        untracked_included=start.untracked,
+        left_out=start.left_out,
+        worktree_plan=await in_thread(count),
+    )

@@ -1,0 +1,1 @@
+"""A structured review of git changes."""

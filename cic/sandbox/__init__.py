@@ -1,0 +1,1 @@
+"""What commands can see and reach, and the proof of it."""

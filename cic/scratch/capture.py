@@ -1,0 +1,205 @@
+"""What Codex left in a scratch tree, as a tree id. The tree is untrusted input."""
+
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+import stat
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cic.base.files import open_up, remove
+from cic.base.paths import is_within, shown, under
+from cic.base.tasks import in_thread, together
+from cic.contract.common import Uncarried
+from cic.git import index
+from cic.git.command import split
+from cic.git.files import is_file
+from cic.git.index import Change
+from cic.git.shadow import Shadow
+from cic.scratch.checkout import Scratch
+
+MAX_SAVED_IGNORED_BYTES = 64 * 2**20
+MAX_SAVED_IGNORED_FILES = 2000
+_MOST_NAMED = 100  # Git compares every file with every name.
+
+# Left behind by running tools; nobody's work.
+CACHES = re.compile(
+    rb"(?:^|/)(?:__pycache__/|\.(?:pytest|mypy|ruff)_cache/|\.DS_Store$"
+    rb"|node_modules/\.(?:cache|vite)[^/]*/)"
+)
+# Codex's sandbox mounts over these names, and a cancelled run leaves them as empty folders.
+_MOUNT_POINTS = (b".codex", b".agents", b".aws")
+
+
+@dataclass
+class Capture:
+    tree: str = ""
+    uncarried: list[Uncarried] = field(default_factory=list)
+
+
+async def capture(
+    scratch: Scratch, shadow: Shadow, dependencies: Sequence[bytes], beside: Path
+) -> Capture:
+    """Files that a patch cannot carry are named, and copied whole under `beside`."""
+    work = shadow.path / "capture"
+    aside, unknown = await in_thread(_make_readable, scratch, work, dependencies)
+    view = scratch.view(shadow, work / "index")
+
+    async def untracked(*options: str) -> list[bytes]:
+        """Told where to look, git need not walk the whole tree again."""
+        where = [b":(literal)" + path for path in unknown] if len(unknown) <= _MOST_NAMED else []
+        return await index.untracked(view.git, *options, "--", *where) if unknown else []
+
+    changes, new, ignored = await together(
+        lambda: index.changed_on_disk(view.git), untracked, lambda: untracked("--ignored")
+    )
+    deleted = [change.old.removed() for change in changes if change.status == "D"]
+    written = await in_thread(_sort_out, scratch, changes, new, ignored, dependencies, aside)
+
+    # Line ends convert by the rules that the user's tree has now, not by any that Codex wrote.
+    touched = [*written, *(entry.path for entry in deleted)]
+    original = view
+    if any(map(_is_rules, touched)):
+        original = await _under_original_rules(view, work, written)
+    filtered = await original.filtered(touched)
+    aside |= dict.fromkeys(filtered, "filtered")
+    # Within each step deletions come first, as a file may replace a folder.
+    rejected = []
+    for rules, seen_by in ((False, original), (True, view)):
+        chosen = {path for path in touched if _is_rules(path) == rules} - filtered
+        await index.set_entries(view.git, [entry for entry in deleted if entry.path in chosen])
+        rejected += await index.add(seen_by.git, [path for path in written if path in chosen])
+    aside |= dict.fromkeys(rejected, "not_representable")
+
+    tree = await index.write_tree(view.git)
+    uncarried = await in_thread(_save_aside, scratch.tree, aside, beside)
+    await in_thread(remove, work)
+    return Capture(tree, uncarried)
+
+
+def _is_rules(path: bytes) -> bool:
+    return os.path.basename(path) == b".gitattributes"
+
+
+def _make_readable(
+    scratch: Scratch, work: Path, dependencies: Sequence[bytes]
+) -> tuple[dict[bytes, str], list[bytes]]:
+    """Let git see every file. Returns what it never could, and the paths that are new.
+
+    Git must not start sooner: it skips a locked folder, and waits for ever on a FIFO.
+    """
+    remove(work)
+    work.mkdir()
+    shutil.copy2(scratch.index, work / "index")
+    top = os.fsencode(scratch.tree)
+    started = scratch.ready.stat().st_ctime_ns
+    known = set(split(scratch.manifest.read_bytes()))
+    aside, unknown = {}, []
+    folders = [top]
+    for folder in folders:
+        open_up(folder)
+        with os.scandir(folder) as found:
+            entries = list(found)
+        name = folder[len(top) + 1 :]
+        is_ours = os.path.basename(name) in _MOUNT_POINTS or os.stat(folder).st_ctime_ns <= started
+        if not (entries or is_ours):
+            aside[name + b"/"] = "empty_folder"
+        for entry in entries:
+            path = entry.path[len(top) + 1 :]
+            if entry.name == b".git":
+                if folder != top:
+                    # With its repository gone, a nested project's files are ordinary files.
+                    remove(under(scratch.tree, path))
+                    aside[path] = "nested_repository"
+            elif entry.is_file(follow_symlinks=False) or entry.is_symlink() or path in dependencies:
+                if path not in known:
+                    unknown.append(path)
+            elif entry.is_dir():
+                folders.append(entry.path)
+            else:
+                os.unlink(entry.path)
+                aside[path] = "special_file"
+    return aside, unknown
+
+
+def _sort_out(
+    scratch: Scratch,
+    changes: list[Change],
+    new: list[bytes],
+    ignored: list[bytes],
+    dependencies: Sequence[bytes],
+    aside: dict[bytes, str],
+) -> list[bytes]:
+    """The files to hash. Ignored ones that Codex wrote go into `aside`."""
+    is_lent = is_within(dependencies)
+    started = scratch.ready.stat().st_ctime_ns
+    written = []
+    for path, is_ignored in [*((path, False) for path in new), *((path, True) for path in ignored)]:
+        file = under(scratch.tree, path)
+        is_borrowed = is_lent(path)
+        if is_borrowed and (file.is_symlink() or file.lstat().st_ctime_ns <= started):
+            continue
+        if not (is_ignored or is_borrowed):
+            written.append(path)
+        elif not CACHES.search(path):
+            aside[path] = "ignored"
+    edited = [change for change in changes if change.status != "D"]
+    for path in [*written, *aside, *(change.path for change in edited)]:
+        file = under(scratch.tree, path)
+        if not file.is_symlink() and file.is_file() and not os.access(file, os.R_OK):
+            file.chmod(file.stat().st_mode | stat.S_IRUSR)
+    return written + [change.path for change in edited if not _is_as_stored(scratch.tree, change)]
+
+
+def _is_as_stored(tree: Path, change: Change) -> bool:
+    """A blob committed with the wrong line ends looks edited to git when it is only touched."""
+    if change.old.mode != change.new.mode or change.old.mode == index.SYMLINK:
+        return False
+    with under(tree, change.path).open("rb") as file:
+        prefix = b"blob %d\0" % os.fstat(file.fileno()).st_size
+        algorithm = "sha1" if len(change.old.oid) == 40 else "sha256"
+        digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, prefix))
+    return digest.hexdigest().encode() == change.old.oid
+
+
+async def _under_original_rules(view: Shadow, work: Path, written: list[bytes]) -> Shadow:
+    """A view of only the written files, where git takes .gitattributes from the index."""
+
+    def copy() -> None:
+        (work / "tree").mkdir()
+        for path in written:
+            if not _is_rules(path):
+                target = under(work / "tree", path)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(under(view.root, path), target, follow_symlinks=False)
+
+    await in_thread(copy)
+    return view.over(work / "tree", work / "index")
+
+
+def _save_aside(tree: Path, aside: dict[bytes, str], beside: Path) -> list[Uncarried]:
+    def size(path: bytes) -> int:
+        with contextlib.suppress(OSError):
+            return under(tree, path).lstat().st_size
+        return 0
+
+    remove(beside)
+    uncarried = []
+    room, slots = MAX_SAVED_IGNORED_BYTES, MAX_SAVED_IGNORED_FILES
+    # Small files first: they are the likeliest to be written rather than built.
+    for path in sorted(aside, key=lambda path: (aside[path] == "ignored", size(path), path)):
+        source, target, reason = under(tree, path), under(beside, path), aside[path]
+        if reason == "ignored":
+            room, slots = room - size(path), slots - 1
+        saved_at = None
+        if is_file(source) and (reason != "ignored" or min(room, slots) >= 0):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, target, follow_symlinks=False)
+            saved_at = shown(os.fsencode(target))
+        elif reason == "filtered":
+            reason = "filtered_and_deleted"
+        uncarried.append(Uncarried(path=shown(path), reason=reason, saved_at=saved_at))
+    return uncarried

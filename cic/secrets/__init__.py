@@ -1,0 +1,1 @@
+"""Redaction, and what a secret file is."""

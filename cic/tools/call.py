@@ -1,0 +1,76 @@
+"""What a tool's handler is given: the services, and what the caller brings."""
+
+import contextlib
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from cic.actors.services import Services
+from cic.base.files import remove
+from cic.base.paths import shown
+from cic.base.tasks import in_thread
+from cic.config import Configuration
+from cic.contract.common import Meta, Workspace
+from cic.contract.errors import Failure
+from cic.runs.work import Site
+
+_NO_ROOTS = "The client named no project folder, so the server's own was used; pass workspace_root."
+
+
+def own_folder() -> str:
+    with contextlib.suppress(OSError):
+        return shown(os.getcwdb())
+    return ""
+
+
+@dataclass
+class Call:
+    services: Services
+    configuration: Configuration
+    # The client's roots. None from the command line, where the current folder is meant.
+    roots: list[Path] | None = None
+    progress: Callable[[str], Awaitable[None]] | None = None
+
+    def __post_init__(self) -> None:
+        settings = self.services.settings
+        # Filled in as the call is understood, so that an error says as much as is known.
+        self.meta = Meta(
+            cwd=own_folder(), isolation=settings.isolation, timeout_seconds=settings.timeout_seconds
+        )
+
+    def resolve_workspace(self, given: str | None) -> Workspace:
+        if given:
+            found = Workspace(cwd=os.path.expanduser(given), workspace_source="param")
+        elif self.roots:
+            found = Workspace(cwd=str(self.roots[0]), workspace_source="roots")
+        else:
+            warning = None if self.roots is None else _NO_ROOTS
+            found = Workspace(cwd=own_folder(), workspace_source="cwd", workspace_warning=warning)
+        folder = os.path.realpath(found.cwd) if os.path.isabs(found.cwd) else ""
+        if not os.path.isdir(folder) or shown(os.fsencode(folder)) != folder:
+            message = "The workspace must be an absolute, printable path to an existing folder."
+            raise Failure("invalid_workspace_root", message, field="workspace_root")
+        if self.roots and not any(Path(folder).is_relative_to(root) for root in self.roots):
+            raise Failure(
+                "workspace_outside_roots",
+                "The workspace lies outside the folders that the client has opened.",
+                field="workspace_root",
+                candidate_roots=[shown(bytes(root)) for root in self.roots],
+            )
+        found.cwd = folder
+        self.meta = self.meta.model_copy(update=dict(found))
+        return found
+
+    @contextlib.asynccontextmanager
+    async def temporary_site(self) -> AsyncIterator[Site]:
+        """For git work that is no job: dry runs and apply."""
+        folder, lock = self.services.store.draft()
+        with lock:
+            try:
+                yield Site(self.services.settings, folder, self.meta)
+            finally:
+                with trio.CancelScope(shield=True):
+                    await in_thread(remove, folder.path)

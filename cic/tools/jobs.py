@@ -1,0 +1,151 @@
+"""Handlers of the job tools."""
+
+from pathlib import Path
+
+import trio
+
+from cic.actors.dispatch import Cancel, Consume, Fetch, ListJobs, Look
+from cic.base.paths import project_root
+from cic.base.tasks import in_thread
+from cic.contract.budget import Envelope, fit, was_cut
+from cic.contract.common import Detail, Workspace
+from cic.contract.errors import Failure
+from cic.contract.requests import (
+    ApplyRequest,
+    ConsumeRequest,
+    JobListRequest,
+    JobRequest,
+    JobResultRequest,
+    JobStatusRequest,
+)
+from cic.contract.results import Applied, JobList, JobStatus, JobSummary
+from cic.jobs.view import JobView
+from cic.runs.delegate.carry import apply_job
+from cic.runs.delegate.edits import still_applies
+from cic.store.records import iso
+from cic.tools.call import Call
+
+HEARTBEAT_SECONDS = 10  # Well inside any host's idle limit.
+_PROGRESS_GAP_SECONDS = 0.2
+
+
+async def wait(call: Call, job_id: str, seconds: float) -> JobView:
+    """The job at its end or after `seconds`, with progress meanwhile. Never cancels the job."""
+    jobs = call.services.jobs
+    if not (call.progress and seconds):
+        return await jobs.ask(Look(job_id, seconds))
+    deadline = trio.current_time() + seconds
+
+    def at_most(step: float) -> float:
+        return max(0, min(step, deadline - trio.current_time()))
+
+    view = await jobs.ask(Look(job_id))
+    while view.is_running and at_most(1):
+        seen = view.record.activity
+        await call.progress(seen.describe())
+        view = await jobs.ask(Look(job_id, at_most(_PROGRESS_GAP_SECONDS)))
+        if view.is_running:
+            view = await jobs.ask(Look(job_id, at_most(HEARTBEAT_SECONDS), seen))
+    return view
+
+
+def require_ended(view: JobView) -> None:
+    if view.is_running:
+        raise Failure(
+            "job_running",
+            f"The job is still running ({view.record.activity.describe()}).",
+            retry_after_ms=view.poll_after_ms,
+            arguments={"job_id": view.record.job_id},
+        )
+
+
+async def deliver(call: Call, view: JobView, detail: Detail | None, *, recheck: bool) -> Envelope:
+    """`recheck` asks git again whether the patch applies: the user may have moved on."""
+    record, services = view.record, call.services
+    call.meta = record.meta
+    require_ended(view)
+    envelope = await services.jobs.ask(Fetch(record))
+    folder = services.store.folder(record.job_id)
+    if recheck and (patch := envelope.get("patch")):
+        applies = await still_applies(folder, services.settings)
+        envelope = envelope | {"patch": patch | {"applies_cleanly": applies}}
+    rest = f"All of it is in {folder.result_path}."
+    return await in_thread(fit, envelope, detail or record.detail, rest)
+
+
+def summarize(view: JobView) -> JobSummary:
+    record = view.record
+    return JobSummary(
+        job_id=record.job_id,
+        kind=record.kind,
+        status=record.state,
+        started_at=iso(record.started_at),
+        elapsed_ms=int(view.age * 1000),
+        result_available=record.state == "done",
+        expires_at=iso(record.expires_at) if record.expires_at else None,
+        error_code=record.error_code,
+        title=record.title,
+    )
+
+
+def describe(view: JobView, now: float) -> JobStatus:
+    record, last_event = view.record, view.record.last_event_at
+    stranded = "The edits are still only in the scratch tree." if record.edits_stranded else None
+    has_more = record.has_edits and record.state != "done"
+    return JobStatus(
+        **dict(summarize(view)),
+        deadline_seconds=record.meta.timeout_seconds,
+        poll_after_ms=view.poll_after_ms,
+        ttl_seconds=record.ttl_seconds,
+        detail="codex_job_result has the edits made so far." if has_more else None,
+        cleanup_warnings=[*filter(None, (view.warning, stranded))],
+        events_seen=record.events_seen,
+        last_event_at=iso(last_event) if last_event else None,
+        event_age_ms=max(0, int((now - last_event) * 1000)) if last_event else None,
+        activity=record.activity,
+        workspace=Workspace(
+            cwd=record.meta.cwd,
+            workspace_source=record.meta.workspace_source,
+            workspace_warning=record.meta.workspace_warning,
+        ),
+    )
+
+
+async def job_status(call: Call, request: JobStatusRequest) -> JobStatus:
+    view = await wait(call, request.job_id, request.wait_seconds)
+    return describe(view, call.services.store.now())
+
+
+async def job_result(call: Call, request: JobResultRequest) -> Envelope:
+    view = await wait(call, request.job_id, request.wait_seconds)
+    return await deliver(call, view, request.detail, recheck=True)
+
+
+async def job_consume_result(call: Call, request: ConsumeRequest) -> Envelope:
+    view = await call.services.jobs.ask(Look(request.job_id))
+    envelope = await deliver(call, view, request.detail, recheck=True)
+    await call.services.jobs.ask(Consume(view.record, not was_cut(envelope)))
+    return envelope
+
+
+async def job_cancel(call: Call, request: JobRequest) -> JobStatus:
+    view = await call.services.jobs.ask(Cancel(request.job_id))
+    return describe(view, call.services.store.now())
+
+
+async def job_list(call: Call, request: JobListRequest) -> JobList:
+    workspace = call.resolve_workspace(request.workspace_root)
+    # A damaged record names no project, so it shows in every list.
+    here = (str(project_root(Path(workspace.cwd))), "")
+    views = await call.services.jobs.ask(ListJobs())
+    listed = [view for view in views if request.all_workspaces or view.record.project in here]
+    return JobList(jobs=await in_thread(lambda: [*map(summarize, listed)]), workspace=workspace)
+
+
+async def apply(call: Call, request: ApplyRequest) -> Applied:
+    view = await call.services.jobs.ask(Look(request.job_id, for_its_patch=True))
+    call.meta.tier, call.meta.sandbox = "apply", "workspace-write"
+    require_ended(view)
+    call.resolve_workspace(view.record.meta.cwd if call.roots else view.record.project)
+    async with call.temporary_site() as site:
+        return await apply_job(call.services.store.folder(view.record.job_id), site)

@@ -1,0 +1,228 @@
+"""The tool table, and the one way a tool is called, from MCP or the command line."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import trio
+
+from cic.base.tasks import in_thread
+from cic.config import Settings
+from cic.contract import requests, results
+from cic.contract.budget import Envelope, fit
+from cic.contract.common import Detail
+from cic.contract.errors import ErrorResult, Failure, store_failure
+from cic.runs.consult import Consult
+from cic.runs.delegate.run import Delegate
+from cic.runs.review.run import Review
+from cic.runs.work import Work
+from cic.tools import info, jobs, runs
+from cic.tools.call import Call
+from cic.tools.capabilities import capabilities
+from cic.tools.tool import Tool
+
+log = logging.getLogger(__name__)
+
+_WORKSPACE = ("invalid_workspace_root", "workspace_outside_roots", "store_unavailable")
+_GIT = ("not_a_git_repo", "git_unavailable", "worktree_error", "missing_objects")
+_REVISIONS = ("invalid_base", "invalid_commit", "invalid_paths")
+_JOB = ("job_not_found", "job_damaged")
+_ENDING = ("job_running", "job_cancelled", "job_timeout", "job_failed")
+_RUN = (
+    *("codex_not_found", "codex_auth_required", "invalid_codex_config", "cli_contract_changed"),
+    *("sandbox_unavailable", "codex_rate_limited", "codex_quota_exceeded", "codex_unavailable"),
+    *("nonzero_exit", "timeout", "invalid_json", "schema_violation", "input_too_large"),
+    *("too_many_jobs", "thread_busy", "follow_up_unavailable", *_WORKSPACE, *_JOB, *_ENDING),
+)
+
+
+def _both_forms(
+    tier: type[Work[Any]],
+    request: type[requests.RunRequest],
+    result: type[results.Success],
+    description: str,
+    errors: tuple[str, ...] = (),
+) -> Iterator[Tool]:
+    waiting = Tool(
+        tier.tool,
+        f"{description} Spends quota. Waits (default 180 s); for longer work use the _async form.",
+        request,
+        result,
+        partial(runs.run_and_wait, tier),
+        (*_RUN, *errors),
+        read_only=tier.sandbox == "read-only",
+        idempotent=False,
+        spends=True,
+    )
+    yield waiting
+    yield replace(
+        waiting,
+        name=f"{tier.tool}_async",
+        description=f"{description} Spends quota. Runs in the background (default limit 30 min). "
+        "Unless the result is delivered to you, call codex_job_result with wait_seconds.",
+        result=results.JobStarted,
+        handler=partial(runs.run_in_background, tier),
+        background=True,
+    )
+
+
+async def _capabilities(call: Call, _: requests.Request) -> results.Capabilities:
+    return capabilities(offered(call.services.settings))
+
+
+_TABLE = (
+    *_both_forms(
+        Consult,
+        requests.ConsultRequest,
+        results.Answer,
+        "Ask Codex for a read-only second opinion. It reads the workspace, not this conversation.",
+    ),
+    *_both_forms(
+        Review,
+        requests.ReviewRequest,
+        results.Review,
+        "Have Codex review git changes: by default all uncommitted work, new files included. "
+        "Returns a verdict, findings, and what was not reviewed.",
+        (*_GIT, *_REVISIONS),
+    ),
+    *_both_forms(
+        Delegate,
+        requests.DelegateRequest,
+        results.Delegate,
+        "Have Codex do a task in a scratch copy, offline, and return a patch. Nothing is "
+        "applied: `diff` is a preview, `patch.apply_command` applies it.",
+        _GIT,
+    ),
+    Tool(
+        "codex_dry_run",
+        "Free. What a review would send and leave out, and how many passes would cover it.",
+        requests.ReviewTarget,
+        results.DryRun,
+        runs.dry_run,
+        (*_WORKSPACE, *_GIT, *_REVISIONS, "input_too_large"),
+    ),
+    Tool(
+        "codex_delegate_dry_run",
+        "Free. What a delegate's scratch copy would hold and leave out.",
+        requests.DelegatePlan,
+        results.DelegateDryRun,
+        runs.plan_delegate,
+        (*_WORKSPACE, *_GIT, "input_too_large"),
+    ),
+    Tool(
+        "codex_status",
+        "Free. Whether Codex is installed, logged in and sandboxed, and the quota left.",
+        requests.StatusRequest,
+        results.Status,
+        info.status,
+        ("store_unavailable",),
+    ),
+    Tool(
+        "codex_capabilities",
+        "Free. Each tool's arguments, result fields and error codes.",
+        requests.Request,
+        results.Capabilities,
+        _capabilities,
+    ),
+    Tool(
+        "codex_models",
+        "Free. The models and reasoning efforts that Codex lists.",
+        requests.Request,
+        results.Models,
+        info.models,
+    ),
+    Tool(
+        "codex_job_status",
+        "A job's state and what Codex is doing. Prefer wait_seconds to polling.",
+        requests.JobStatusRequest,
+        results.JobStatus,
+        jobs.job_status,
+        _JOB,
+    ),
+    Tool(
+        "codex_job_result",
+        "A job's result; with wait_seconds, as soon as it ends. A cancelled or failed delegate "
+        "still has its patch.",
+        requests.JobResultRequest,
+        results.Answer,
+        jobs.job_result,
+        _RUN,
+    ),
+    Tool(
+        "codex_job_consume_result",
+        "As codex_job_result, then forgets the job. An unapplied patch file is kept.",
+        requests.ConsumeRequest,
+        results.Answer,
+        jobs.job_consume_result,
+        _RUN,
+        read_only=False,
+        idempotent=False,
+    ),
+    Tool(
+        "codex_job_cancel",
+        "Stop a job. Edits made so far are kept as a partial patch.",
+        requests.JobRequest,
+        results.JobStatus,
+        jobs.job_cancel,
+        (*_JOB, "store_unavailable"),
+        read_only=False,
+    ),
+    Tool(
+        "codex_job_list",
+        "This workspace's jobs, newest first.",
+        requests.JobListRequest,
+        results.JobList,
+        jobs.job_list,
+        _WORKSPACE,
+    ),
+    Tool(
+        "codex_apply",
+        "Put a job's patch into the working tree, all or nothing, unstaged, keeping later "
+        "edits. Only when the user asks.",
+        requests.ApplyRequest,
+        results.Applied,
+        jobs.apply,
+        (*_WORKSPACE, *_GIT, *_JOB, "job_running", "no_patch", "apply_conflict"),
+        read_only=False,
+        destructive=True,
+    ),
+)
+TOOLS = {tool.name: tool for tool in _TABLE}
+
+
+def offered(settings: Settings) -> list[Tool]:
+    return [tool for tool in _TABLE if settings.allow_apply or not tool.destructive]
+
+
+def _shaped(result: results.Success, detail: Detail) -> Envelope:
+    return fit(result.envelope(), detail, "The `cic` command prints all of it.")
+
+
+async def call_tool(
+    tool: Tool, call: Call, arguments: dict[str, Any], detail: Detail = "summary"
+) -> Envelope:
+    """Always an envelope. `detail` is for the tools that take no such argument themselves."""
+    started = trio.current_time()
+    try:
+        if call.configuration.problem:
+            raise call.configuration.problem.with_traceback(None)
+        result = await tool.handler(call, tool.request.parse(arguments))
+        if isinstance(result, dict):  # A job's result, fitted where it was fetched.
+            return result
+        # Only a workspace has long lists; a status must not pay for a thread.
+        return (
+            await in_thread(_shaped, result, detail)
+            if tool.uses_roots and not tool.background
+            else _shaped(result, detail)
+        )
+    except Failure as expected:
+        failure = expected
+    except OSError as error:
+        failure = store_failure(error)
+    except Exception as error:
+        log.exception("%s crashed", tool.name)
+        failure = Failure("internal_error", f"{tool.name} crashed ({type(error).__name__}).")
+    meta = call.meta.model_copy(update={"elapsed_ms": int((trio.current_time() - started) * 1000)})
+    return fit(ErrorResult(error=failure.error, meta=meta).envelope(), detail, "")
