@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -44,6 +45,14 @@ def _split(value: str) -> list[str]:
     return items
 
 
+def _host(value: str) -> str:
+    """Reduce a name, or a URL as people paste it, to the host that Codex's proxy matches."""
+    host = urlsplit(value if "://" in value else f"//{value}").hostname or ""
+    if not re.fullmatch(r"(\*\*?\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?|[0-9a-f:]+", host):
+        raise ValueError("each item must be a host, such as pypi.org or *.npmjs.org")
+    return host
+
+
 def _absolute(path: Path) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))
 
@@ -57,6 +66,7 @@ Location = Annotated[Path, AfterValidator(_absolute)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
 Version = Annotated[str, Field(pattern=r"^\d+\.\d+(\.\d+)?$")]
 Variable = Annotated[str, Field(pattern=r"^[\w*?]+$")]
+Host = Annotated[str, AfterValidator(_host)]
 Level = Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"]
 _lower = BeforeValidator(str.lower)
 
@@ -83,7 +93,10 @@ class Settings(Model):
     codex_bin: str | None = None
     supported_versions: Annotated[tuple[Version, ...], BeforeValidator(_split)] = ()
     allow_apply: bool = False
+    scratch_mode: Annotated[Literal["auto", "mounted", "plain"], _lower] = "auto"
     dependency_dirs: Names = ()
+    allow_read: Names = ()
+    allow_hosts: Annotated[tuple[Host, ...], BeforeValidator(_split)] = ()
     deny_read: Names = ()
     pass_env: Annotated[tuple[Variable, ...], BeforeValidator(_split)] = ()
     mcp_servers: Names = ()

@@ -28,7 +28,7 @@ async def conclude(
     except Exception as error:
         said = [run.transcript.answer for run in stage.runs]
         answer = await in_thread(plain_answer, record, said, work.clean)
-        setback, stranded = as_failure(error), stage.held
+        setback, stranded = as_failure(error), stage.held if record.meta.tier == "propose" else None
         if failure and failure.error.code != setback.error.code:
             failure.error.message += f" {setback.error.message}"
         failure = failure or setback

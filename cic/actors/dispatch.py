@@ -3,7 +3,9 @@
 import contextlib
 import logging
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 import trio
@@ -41,6 +43,7 @@ class Submit(Message[JobView]):
     meta: Meta
     background: bool
     follows: Record | None = None
+    roots: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)
@@ -150,7 +153,8 @@ class DispatchActor:
             meta.session_id = follows.meta.session_id
             if not THREAD_ID.fullmatch(meta.session_id or ""):
                 raise Failure("follow_up_unavailable", "That job never started a Codex thread.")
-        site = Site(settings, self._store.folder(meta.job_id), meta, self._last_edits(follows))
+        folder = self._store.folder(meta.job_id)
+        site = Site(settings, folder, meta, self._last_edits(follows), message.roots)
         work = message.tier(request, site)
         record = Record(
             job_id=meta.job_id,

@@ -44,7 +44,9 @@ def result_left(services: Services, folder: JobFolder, record: Record) -> dict[s
 
     said = plain_answer(record, folder.read_answers(), clean)
     envelope = outcome.error_envelope(record, outcome.died(), said)
-    return outcome.with_stranded_edits(envelope, scratch.tree) if scratch else envelope
+    if scratch and record.meta.tier == "propose":
+        return outcome.with_stranded_edits(envelope, scratch.tree)
+    return envelope
 
 
 async def salvage(services: Services, folder: JobFolder, record: Record) -> Record:
@@ -52,7 +54,7 @@ async def salvage(services: Services, folder: JobFolder, record: Record) -> Reco
     envelope = await in_thread(result_left, services, folder, record)
     await in_thread(folder.shed)
     scratch, is_stranded = services.pool.reserved_by(folder.path), False
-    if scratch and outcome.has_stranded_edits(envelope):
+    if scratch and record.meta.tier == "propose" and outcome.has_stranded_edits(envelope):
         is_partial = not folder.read_answers()
         try:
             edits = await store_edits(folder, scratch, services.settings, partial=is_partial)

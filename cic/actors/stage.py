@@ -3,30 +3,29 @@
 import contextlib
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import orjson
 import trio
 
-from cic.actors.hiding import survey
 from cic.actors.rate_limit import GetRateLimit, RecordQuota
 from cic.actors.services import Services
-from cic.actors.status import ClearLaunch
+from cic.actors.status import open_sandbox
 from cic.actors.worktree import LeaseTree, ReturnTree
-from cic.base.files import write_atomically
 from cic.base.tasks import first_error, together
 from cic.codex.account import Account, current_account
 from cic.codex.events import Transcript, clip
-from cic.codex.pins import Mounts, Sandbox, Turn
-from cic.codex.run import Launch, Run, run_turn
+from cic.codex.launch import Launch
+from cic.codex.pins import Turn
+from cic.codex.run import Run, run_turn
 from cic.contract.common import Activity, Phase
 from cic.contract.errors import Failure
 from cic.runs.delegate.tally import count_edits
 from cic.runs.prompts import answer_schema
 from cic.runs.work import Work
+from cic.sandbox.request import SandboxRequest
 from cic.scratch.checkout import Scratch
 from cic.scratch.pool import Lease
+from cic.scratch.start import FolderStart
 
 _STEP_CHARS = 160
 _RECOUNT_SECONDS = 1.0
@@ -47,6 +46,7 @@ class JobStage:
         self._files_in_tree = 0
         self.runs: list[Run] = []
         self.held: Lease | None = None
+        self._launch: Launch | None = None
         self.events_seen = 0
         self.last_event_at: float | None = None
 
@@ -73,34 +73,33 @@ class JobStage:
             files_changed=max(self._work.files_changed(self), self._files_in_tree),
         )
 
-    async def lease(self, root: Path) -> Scratch:
-        self.held = await self._services.worktrees.ask(LeaseTree(root, self._work.site.folder.path))
-        return self.held.scratch
+    @property
+    def scratch(self) -> Scratch | None:
+        return self.held.scratch if self.held else None
+
+    async def open_sandbox(
+        self, start: FolderStart, commit: str | None = None, tree: str | None = None
+    ) -> Launch:
+        site, meta = self._work.site, self._meta
+        self.held = await self._services.worktrees.ask(LeaseTree(start.root, site.folder.path))
+        request = SandboxRequest(self.held.scratch, start, meta.isolation, site.roots, commit, tree)
+        launch = self._launch = await open_sandbox(self._services, request)
+        meta.scratch_mode = launch.mode
+        meta.compat_warnings += launch.compat_warnings
+        meta.security_warnings += launch.security_warnings
+        return launch
 
     async def return_tree(self) -> None:
+        if self._launch:
+            await self._launch.aclose()
         if self.held:
             with self.held.lock, contextlib.suppress(Failure):
                 await self._services.worktrees.ask(ReturnTree(self.held))
 
-    async def hide(self, root: Path) -> Mounts:
-        runs_there = self._work.sandbox == "read-only"
-        return await survey(self._services, root, self._meta.isolation, runs_there=runs_there)
-
-    async def clear(self, sandbox: Sandbox) -> Launch:
-        launch = await self._services.status.ask(ClearLaunch(sandbox, self._meta.isolation))
-        if warning := launch.build.version_warning(self._services.settings.supported_versions):
-            self._meta.compat_warnings.append(warning)
-        self._meta.security_warnings += [
-            f"Codex's MCP server {name!r} is on (MCP_SERVERS) and runs outside the sandbox."
-            for name in launch.mcp_servers_on
-        ]
-        return launch
-
     async def run(self, launch: Launch, prompts: list[str], with_verdict: bool = False) -> None:
         """One turn a prompt, side by side. The first continues the job's thread, if it has one."""
         meta = self._meta
-        schema = self._work.site.folder.path / "schema.json"
-        write_atomically(schema, orjson.dumps(answer_schema(with_verdict=with_verdict)))
+        schema = answer_schema(with_verdict=with_verdict)
         self._account = current_account()
         turns = []
         for number, prompt in enumerate(prompts):
@@ -112,7 +111,7 @@ class JobStage:
         self.enter("working")
         with first_error():
             async with trio.open_nursery() as nursery:
-                if self.held:
+                if self.held and meta.tier == "propose":
                     nursery.start_soon(self._count_edits, self.held.scratch)
                 await together(*turns)
                 nursery.cancel_scope.cancel()

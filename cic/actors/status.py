@@ -11,18 +11,25 @@ from cic.actors.services import Services
 from cic.base.digest import short_digest
 from cic.base.files import read_or_empty, write_atomically
 from cic.base.memo import Memo
-from cic.base.tasks import together
+from cic.base.paths import project_root
+from cic.base.tasks import in_thread, together
 from cic.codex import account, models
 from cic.codex.build import Build, find_codex, identity, probe, read_version
 from cic.codex.config_files import config_digest
 from cic.codex.environment import codex_environment, codex_home
+from cic.codex.launch import Launch
 from cic.codex.pins import Sandbox
-from cic.codex.run import Launch
 from cic.contract.common import Isolation
 from cic.contract.errors import Failure
 from cic.contract.results import Models, Readiness
+from cic.git.files import can_be_folder
 from cic.sandbox import proof
 from cic.sandbox.mounts import command_variables
+from cic.sandbox.request import SandboxRequest
+from cic.scratch.checkout import check_out
+from cic.scratch.dependencies import lend
+from cic.scratch.start import Start
+from cic.scratch.variables import scratch_variables
 
 # A version manager's shim stays the same file when the codex behind it changes.
 _VERSION_SECONDS = 60
@@ -49,6 +56,27 @@ class CheckReadiness(Message[Readiness]):
 @dataclass(frozen=True)
 class ListModels(Message[Models]):
     pass
+
+
+async def open_sandbox(services: Services, request: SandboxRequest) -> Launch:
+    """Fill the scratch tree, plan what commands can reach, and prove that it holds."""
+    scratch, start, commit = request.scratch, request.start, request.commit
+    root, tree, temp = project_root(start.cwd), scratch.tree, scratch.temp
+    mounts = await survey(services, root, request.isolation, runs_there=not commit)
+    sandbox = Sandbox(start.cwd, root, temp, mounts=mounts)
+    if commit:
+        assert isinstance(start, Start)
+        await check_out(scratch, start.repository, start.shadow, commit, request.tree)
+        await in_thread(lend, root, tree, start.extras)
+        cwd = tree / start.cwd.relative_to(root)
+        cwd = cwd if can_be_folder(cwd) else tree
+        cwd.mkdir(parents=True, exist_ok=True)
+        env = codex_environment(services.settings.pass_env)
+        variables = scratch_variables(env, root, tree, temp)
+        sandbox = Sandbox(cwd, tree, temp, (tree, scratch.git_dir, temp), mounts, variables)
+    launch = await services.status.ask(ClearLaunch(sandbox, request.isolation))
+    scratch.ready.touch()
+    return replace(launch, project=root)
 
 
 class StatusActor:
@@ -123,7 +151,23 @@ class StatusActor:
         kept = {name.casefold() for name in settings.mcp_servers}
         on = [name for name, enabled in servers.items() if enabled and name.casefold() in kept]
         off = [name for name in servers if name not in on]
-        return Launch(build, sandbox, self._env | own, helper_env, off, on)
+        warning = build.version_warning(settings.supported_versions)
+        said = [
+            f"Codex's MCP server {n!r} is on (MCP_SERVERS) and runs outside the sandbox."
+            for n in on
+        ]
+        return Launch(
+            build,
+            sandbox,
+            self._env | own,
+            helper_env,
+            off,
+            sandbox.root,
+            "plain",
+            (),
+            said,
+            [*filter(None, [warning])],
+        )
 
     async def _readiness(self) -> Readiness:
         report = Readiness(codex_found=False)

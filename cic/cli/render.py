@@ -79,6 +79,11 @@ def _status(status: Envelope) -> Iterator[Line]:
         yield line(("codex    ", "dim"), f"{status['codex_version']}  {status['codex_path']}")
         yield line(("login    ", "dim"), status["auth_detail"])
         yield line(("sandbox  ", "dim"), sandbox[status["sandbox_ok"]])
+    if mode := status["scratch_mode"]:
+        yield line(("copy     ", "dim"), f"{mode}: {status['scratch_detail']}")
+    if status["sockets"] is not None:
+        state = "on" if status["sockets"] else "off"
+        yield line(("sockets  ", "dim"), f"{state}: {status['sockets_detail']}")
     quota = status["rate_limit"]
     age = f", as of {duration(quota['age_seconds'])} ago" if quota["as_of"] else ""
     yield line(("quota    ", "dim"), f"{quota['status']}{age}. {quota['note'] or ''}".strip())

@@ -55,7 +55,8 @@ class Sandbox:
 @dataclass(frozen=True)
 class Turn:
     prompt: str
-    schema: Path
+    # The shape that the answer must take, as JSON Schema.
+    schema: Mapping[str, Any] | None
     isolation: Isolation
     model: str | None = None
     effort: str | None = None
@@ -147,7 +148,9 @@ def sandbox_argv(build: Build, sandbox: Sandbox, command: Sequence[str]) -> list
     return [build.program, "sandbox", *sandbox_flags(build, sandbox), "--", *command]
 
 
-def exec_argv(build: Build, sandbox: Sandbox, turn: Turn, servers_off: Sequence[str]) -> list[str]:
+def exec_argv(
+    build: Build, sandbox: Sandbox, turn: Turn, servers_off: Sequence[str], schema: Path | None
+) -> list[str]:
     pins: dict[str, Any] = {"approval_policy": "never", "web_search": "disabled", "notify": []}
     # It would list every readable path, so the contents of the user's home folder.
     pins["include_environment_context"] = False
@@ -159,7 +162,8 @@ def exec_argv(build: Build, sandbox: Sandbox, turn: Turn, servers_off: Sequence[
         pins["model_reasoning_effort"] = turn.effort
     return [
         *(build.program, "exec", "--json", "--skip-git-repo-check", "--ignore-rules"),
-        *(f"--cd={sandbox.cwd}", f"--output-schema={turn.schema}"),
+        f"--cd={sandbox.cwd}",
+        *([f"--output-schema={schema}"] if schema else []),
         *([] if turn.isolation == "inherit" else ["--ignore-user-config"]),
         *([f"--model={turn.model}"] if turn.model else []),
         *sandbox_flags(build, sandbox),

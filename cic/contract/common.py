@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 # A digest of the published surface; a test fails, giving the new value, when it is out of date.
-FINGERPRINT = "cic/eda2fcb75b2f"
+FINGERPRINT = "cic/266f0535cc84"
 
 Scope = Literal["working_tree", "staged", "branch", "commit"]
 Isolation = Literal["inherit", "ignore-config", "ignore-rules"]
@@ -17,6 +17,7 @@ Confidence = Literal["low", "medium", "high"]
 Severity = Literal["critical", "high", "medium", "low", "nit"]
 Tier = Literal["consult", "propose", "apply"]
 SandboxMode = Literal["read-only", "workspace-write"]
+ScratchMode = Literal["mounted", "plain"]
 JobState = Literal["running", "done", "failed", "cancelled", "timeout"]
 Phase = Literal["preparing", "queued", "starting", "working", "verifying", "saving", "finished"]
 Location = Literal["in_diff", "in_file", "not_found"]
@@ -77,6 +78,7 @@ class Meta(Workspace):
     tier: Tier = "consult"
     sandbox: SandboxMode = "read-only"
     isolation: Isolation
+    scratch_mode: ScratchMode | None = None
     model: str | None = None
     scope: Scope | None = None
     base: str | None = None

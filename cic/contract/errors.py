@@ -46,6 +46,9 @@ REMEDIES: dict[str, Remedy] = {
         "On Linux Codex needs user namespaces: allow them for this container or in AppArmor, "
         "or run outside the container. `cic selftest` checks the fix.",
     ),
+    "blocked_by_policy": Remedy(
+        False, "ask_administrator", "Ask whoever manages your Codex policy to allow cic's setting."
+    ),
     "invalid_arguments": _CORRECT,
     "invalid_base": _CORRECT,
     "invalid_commit": _CORRECT,

@@ -19,6 +19,7 @@ from cic.contract.common import (
     ReviewFinding,
     SandboxMode,
     Scope,
+    ScratchMode,
     Tier,
     Uncarried,
     Verdict,
@@ -200,6 +201,10 @@ class Readiness(Model):
     version_warning: str | None = None
     flags_warning: str | None = None
     sandbox_ok: bool | None = None
+    scratch_mode: ScratchMode | None = None
+    scratch_detail: str | None = None
+    sockets: bool | None = None
+    sockets_detail: str | None = None
     ready: bool = False
     readiness_detail: str = ""
 

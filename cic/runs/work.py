@@ -1,14 +1,14 @@
 """What a job needs from a tier, and what a tier gets from its job."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from cic.base.paths import expand
 from cic.base.tasks import in_thread
-from cic.codex.pins import Mounts, Sandbox
-from cic.codex.run import Launch, Run
+from cic.codex.launch import Launch
+from cic.codex.run import Run
 from cic.config import Settings
 from cic.contract.common import Meta, Phase, SandboxMode, Tier
 from cic.contract.errors import Failure
@@ -16,6 +16,7 @@ from cic.contract.requests import RunRequest
 from cic.contract.results import Answer, RawResponse
 from cic.runs.answers import Reading, read_answer
 from cic.scratch.checkout import Scratch
+from cic.scratch.start import FolderStart
 from cic.secrets.redact import sanitize
 from cic.store.folder import JobFolder
 
@@ -27,10 +28,13 @@ class Stage(Protocol):
 
     runs: list[Run]
 
+    @property
+    def scratch(self) -> Scratch | None: ...
+
     def enter(self, phase: Phase, current: str | None = None) -> None: ...
-    async def lease(self, root: Path) -> Scratch: ...
-    async def hide(self, root: Path) -> Mounts: ...
-    async def clear(self, sandbox: Sandbox) -> Launch: ...
+    async def open_sandbox(
+        self, start: FolderStart, commit: str | None = None, tree: str | None = None
+    ) -> Launch: ...
     async def run(self, launch: Launch, prompts: list[str], with_verdict: bool = False) -> None: ...
 
 
@@ -43,6 +47,8 @@ class Site:
     meta: Meta
     # The job whose edits a follow-up starts from.
     follows: JobFolder | None = None
+    # The client's folders, which commands may read.
+    roots: Sequence[Path] = ()
 
     @property
     def cwd(self) -> Path:
@@ -58,15 +64,6 @@ class Site:
                 "input_too_large", message, field=names[-1], limit_bytes=limit, actual_bytes=size
             )
 
-    async def denied(self, root: Path) -> list[str]:
-        """DENY_READ hides a file from commands, so cic must not hand it over either."""
-        patterns = self.settings.deny_read
-        return await in_thread(expand, patterns, root) if patterns else []
-
-    async def read_only_launch(self, stage: Stage, root: Path) -> Launch:
-        temp, mounts = self.folder.path / "tmp", await stage.hide(root)
-        return await stage.clear(Sandbox(self.cwd, root, temp, mounts=mounts))
-
 
 class Work(ABC, Generic[Q]):
     """One job's work, in three steps. Only `perform` spends."""
@@ -79,6 +76,7 @@ class Work(ABC, Generic[Q]):
 
     def __init__(self, request: Q, site: Site) -> None:
         self.request, self.site, self.meta = request, site, site.meta
+        self.launch: Launch | None = None
 
     @property
     @abstractmethod
@@ -113,7 +111,7 @@ class Work(ABC, Generic[Q]):
         return len({path for run in stage.runs for path in run.transcript.files})
 
     def clean(self, text: str) -> str:
-        return sanitize(text)
+        return sanitize(self.launch.in_user_paths(text) if self.launch else text)
 
     async def read(self, run: Run | None) -> Reading:
         return await in_thread(read_answer, run.transcript.answer if run else "", self.clean)

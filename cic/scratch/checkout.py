@@ -82,8 +82,11 @@ async def starting_commit(repository: Repository, shadow: Shadow, tree: str) -> 
     return await shadow.git.with_env(**people).line("commit-tree", tree, *parent, "-m", message)
 
 
-async def check_out(scratch: Scratch, repository: Repository, shadow: Shadow, commit: str) -> None:
-    """Make the tree hold exactly `commit`, rewriting only what differs from its last use."""
+async def check_out(
+    scratch: Scratch, repository: Repository, shadow: Shadow, head: str, tree: str | None = None
+) -> None:
+    """Make the tree hold exactly `tree`, rewriting only what differs from its last use."""
+    commit = tree or head
     git = scratch.view(shadow).git.with_env(
         GIT_CONFIG_COUNT="1", GIT_CONFIG_KEY_0="checkout.workers", GIT_CONFIG_VALUE_0="0"
     )
@@ -117,7 +120,11 @@ async def check_out(scratch: Scratch, repository: Repository, shadow: Shadow, co
     elif restored := join(touched - outdated):
         await git("checkout-index", "--index", "--force", "-z", "--stdin", stdin=restored)
     scratch.manifest.write_bytes(manifest)
-    await in_thread(_give_git_dir, scratch, repository, shadow, commit, refs)
+    await in_thread(_give_git_dir, scratch, repository, shadow, head, refs)
+    if tree:
+        await git.with_env(GIT_INDEX_FILE=scratch.git_dir / "index")(
+            "read-tree", "--reset", "-i", head
+        )
 
 
 def _begin(scratch: Scratch, repository: Repository, shadow: Shadow, is_fit: bool) -> bool:

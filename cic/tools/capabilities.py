@@ -24,7 +24,7 @@ def capabilities(tools: list[Tool]) -> results.Capabilities:
         scope=["second opinions", f"reviews of: {', '.join(get_args(Scope))}", "tasks, as patches"],
         negative_scope=[
             "No run changes your repository, commits or pushes.",
-            "Codex's commands have no network.",
+            "Codex's commands reach no other host, but for a delegate's ALLOW_HOSTS.",
             "No run bypasses Codex's sandbox.",
         ],
         prerequisites=["the codex CLI, logged in", "git 2.32 or newer", "Linux or macOS"],

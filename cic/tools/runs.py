@@ -43,7 +43,7 @@ async def _submit(
     asked = usual if request.timeout_seconds is None else request.timeout_seconds
     call.meta.timeout_seconds = clamp(asked, shortest, usual if background else longest)
     meta = call.meta.model_copy(update={"model": request.model or settings.model})
-    return await jobs.ask(Submit(tier, request, meta, background, follows))
+    return await jobs.ask(Submit(tier, request, meta, background, follows, call.roots or ()))
 
 
 async def run_and_wait(tier: type[Work[Any]], call: Call, request: RunRequest) -> Envelope:

@@ -34,6 +34,7 @@ _RUN = (
     *("codex_not_found", "codex_auth_required", "invalid_codex_config", "cli_contract_changed"),
     *("sandbox_unavailable", "codex_rate_limited", "codex_quota_exceeded", "codex_unavailable"),
     *("nonzero_exit", "timeout", "invalid_json", "schema_violation", "input_too_large"),
+    "blocked_by_policy",
     *("too_many_jobs", "thread_busy", "follow_up_unavailable", *_WORKSPACE, *_JOB, *_ENDING),
 )
 

@@ -11,6 +11,7 @@ from cic.actors.dispatch import Close
 from cic.actors.job import PATIENCE_SECONDS, JobActor
 from cic.actors.mailbox import Message
 from cic.actors.supervisor import MAX_RESTARTS, supervise
+from cic.actors.worktree import LeaseTree
 from cic.base.files import FileLock
 from cic.base.tasks import together
 from cic.contract.errors import Failure
@@ -19,7 +20,10 @@ from tests.support.studio import Studio, pretend, raising
 
 
 async def lease(work, stage):
-    await stage.lease(work.site.cwd)
+    work.meta.tier = "propose"
+    stage.held = await stage._services.worktrees.ask(
+        LeaseTree(work.site.cwd, work.site.folder.path)
+    )
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ from unittest import mock
 
 import trio
 
-from cic.codex.pins import Mounts
 from cic.config import Configuration
 from cic.contract.common import Meta
 from cic.contract.requests import DelegateRequest
@@ -17,6 +16,7 @@ from cic.runs.delegate.run import Delegate
 from cic.runs.work import Site
 from cic.scratch.pool import Pool
 from cic.store.folder import JobFolder
+from tests.support.plain_copy import plain_copy
 from tests.support.trees import contents, everything
 
 
@@ -28,17 +28,16 @@ class _Stage:
     def enter(self, *_):
         pass
 
-    async def lease(self, root):
-        self.held = self._pool.lease(root, self._job)
-        return self.held.scratch
+    @property
+    def scratch(self):
+        return self.held and self.held.scratch
 
-    async def hide(self, root):
-        return Mounts()
+    async def open_sandbox(self, start, commit, tree=None):
+        self.held = self._pool.lease(start.root, self._job)
+        return await plain_copy(self.scratch, start, commit, tree)
 
-    async def clear(self, sandbox):
-        return sandbox
-
-    async def run(self, sandbox, prompts):
+    async def run(self, launch, prompts):
+        sandbox = launch.sandbox
         self.sandbox, [self.prompt], self.seen = sandbox, prompts, contents(sandbox.root)
         # Codex takes longer than one tick of the file system's clock to start.
         tick, ready = sandbox.temp / "tick", self.held.scratch.ready.stat().st_ctime_ns

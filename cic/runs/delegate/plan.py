@@ -1,64 +1,24 @@
 """What a delegate starts from. The dry run and the delegate both use this."""
 
-import os
 import re
-from dataclasses import dataclass
 
 from cic.base.paths import is_within, shown
 from cic.base.tasks import in_thread, together
-from cic.contract.common import Omission
 from cic.contract.requests import DelegatePlan
 from cic.contract.results import DelegateDryRun, WorktreePlan
 from cic.git.command import split
-from cic.git.repository import Repository, discover
-from cic.git.shadow import Shadow
-from cic.git.snapshot import Selection, Snapshot, take_snapshot
 from cic.runs.prompts import delegate_prompt
 from cic.runs.work import Site
-from cic.scratch.capture import CACHES
-from cic.scratch.dependencies import find_dependencies
-from cic.secrets.files import is_secret_file
+from cic.scratch.start import Start, freeze_repository
 from cic.secrets.redact import sanitize
 
 _SIZED = re.compile(rb"\d+ \w+ \w+ +(\S+)\t([^\0]+)\0")
 
 
-@dataclass(frozen=True)
-class Start:
-    repository: Repository
-    shadow: Shadow
-    snapshot: Snapshot
-    dependencies: list[bytes]
-
-    @property
-    def untracked(self) -> list[str]:
-        return [shown(path) for path in self.snapshot.untracked]
-
-    @property
-    def left_out(self) -> list[Omission]:
-        reasons = dict(self.snapshot.left_out)
-        is_lent = is_within(self.dependencies)
-        for path in self.snapshot.ignored:
-            if not CACHES.search(path):
-                reasons[path] = "secret" if is_secret_file(os.fsdecode(path)) else "ignored"
-        ordered = sorted(reasons.items(), key=lambda item: (item[1] == "ignored", item[0]))
-        return [
-            Omission(path=shown(path), reason=reason)
-            for path, reason in ordered
-            if not is_lent(path)
-        ]
-
-
 async def plan_start(request: DelegatePlan, site: Site) -> Start:
-    settings = site.settings
     site.refuse_oversized(task=request.task)
-    repository = await discover(site.cwd, settings.git_timeout_seconds)
-    shadow = await in_thread(Shadow.create, site.folder.path / "git", repository)
-    wanted = (request.untracked or settings.untracked) == "include"
-    selection = Selection(wanted, as_seen=True, denied=await site.denied(repository.root))
-    snapshot = await take_snapshot(repository, shadow, selection)
-    lent = await in_thread(find_dependencies, repository.root, snapshot, settings.dependency_dirs)
-    return Start(repository, shadow, snapshot, lent)
+    git_dir = site.folder.path / "git"
+    return await freeze_repository(site.cwd, git_dir, site.settings, request.untracked)
 
 
 async def delegate_dry_run(request: DelegatePlan, site: Site) -> DelegateDryRun:

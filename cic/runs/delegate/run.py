@@ -3,26 +3,21 @@
 import trio
 
 from cic.base.lines import Tail
-from cic.base.paths import relocate, shown
-from cic.base.tasks import in_thread, together
-from cic.codex.environment import codex_environment
-from cic.codex.pins import Mounts, Sandbox
-from cic.codex.run import Launch, run_command
+from cic.base.paths import shown
+from cic.codex.launch import Launch
+from cic.codex.run import run_command
 from cic.contract.errors import Failure
 from cic.contract.requests import DelegateRequest
 from cic.contract.results import Delegate as DelegateResult
 from cic.contract.results import Verification
-from cic.git.files import can_be_folder
 from cic.git.merge import Merge
 from cic.runs.delegate.carry import carry, stays_applied
 from cic.runs.delegate.edits import Baseline, Edits, store_edits
-from cic.runs.delegate.plan import Start, plan_start
+from cic.runs.delegate.plan import plan_start
 from cic.runs.prompts import delegate_prompt
 from cic.runs.work import Site, Stage, Work
-from cic.scratch.checkout import Scratch, check_out, starting_commit
-from cic.scratch.dependencies import lend
-from cic.scratch.variables import scratch_variables
-from cic.secrets.redact import sanitize
+from cic.scratch.checkout import starting_commit
+from cic.scratch.start import Start
 
 _OUTPUT_BYTES = 64 * 2**10
 _TAIL_CHARS = 4000
@@ -39,7 +34,6 @@ class Delegate(Work[DelegateRequest]):
         super().__init__(request, site)
         self._facts: list[str] = []
         self._notes: list[str] = []
-        self._scratch: Scratch | None = None
         self._edits: Edits | None = None
         self._output: Tail | None = None
         self._exit_code: int | None = None
@@ -67,7 +61,7 @@ class Delegate(Work[DelegateRequest]):
             tree=snapshot.tree,
             revises=tree if tree != snapshot.tree else None,
             filters=[*shadow.filters, *snapshot.submodule_filters],
-            dependencies=[path.hex() for path in start.dependencies],
+            dependencies=[path.hex() for path in start.extras],
         )
         baseline.save(self.site.folder)
 
@@ -99,14 +93,7 @@ class Delegate(Work[DelegateRequest]):
 
     async def perform(self, stage: Stage) -> None:
         start, request = self._start, self.request
-        root = start.repository.root
-        scratch = self._scratch = await stage.lease(root)
-        _, mounts = await together(
-            lambda: check_out(scratch, start.repository, start.shadow, self._commit),
-            lambda: stage.hide(root),
-        )
-        launch = await stage.clear(await in_thread(self._furnish, scratch, mounts))
-        scratch.ready.touch()
+        launch = self.launch = await stage.open_sandbox(start, self._commit)
         await stage.run(launch, [delegate_prompt(request.task, self._facts, request.verify)])
         if request.verify and stage.runs[0].transcript.completed:
             # Stored first, so that what the command writes stays out of the patch.
@@ -114,34 +101,17 @@ class Delegate(Work[DelegateRequest]):
                 await self._store(stage)
             await self._verify(stage, launch, request.verify)
 
-    def _furnish(self, scratch: Scratch, mounts: Mounts) -> Sandbox:
-        root, tree = self._start.repository.root, scratch.tree
-        lend(root, tree, self._start.dependencies)
-        cwd = tree / self.site.cwd.relative_to(root)
-        if not can_be_folder(cwd):  # Earlier edits replaced the folder.
-            cwd = tree
-        cwd.mkdir(parents=True, exist_ok=True)
-        env = codex_environment(self.site.settings.pass_env)
-        return Sandbox(
-            cwd,
-            tree,
-            scratch.temp,
-            writable=(tree, scratch.git_dir, scratch.temp),
-            mounts=mounts,
-            variables=scratch_variables(env, root, tree, scratch.temp),
-        )
-
     async def _verify(self, stage: Stage, launch: Launch, command: str) -> None:
         stage.enter("verifying", command)
         self._output = Tail(_OUTPUT_BYTES)
         self._exit_code = await run_command(launch, command, self._output.feed)
 
     async def _store(self, stage: Stage) -> None:
-        if self._scratch and not self._edits:
+        if stage.scratch and not self._edits:
             stage.enter("saving")
             is_partial = not (stage.runs and stage.runs[0].transcript.completed)
             folder, settings = self.site.folder, self.site.settings
-            self._edits = await store_edits(folder, self._scratch, settings, partial=is_partial)
+            self._edits = await store_edits(folder, stage.scratch, settings, partial=is_partial)
 
     def is_whole(self, stage: Stage) -> bool:
         return super().is_whole(stage) and (not self.request.verify or self._exit_code is not None)
@@ -149,19 +119,13 @@ class Delegate(Work[DelegateRequest]):
     def files_changed(self, stage: Stage) -> int:
         return self._edits.summary.files_changed if self._edits else super().files_changed(stage)
 
-    def clean(self, text: str) -> str:
-        if self._scratch:
-            move = {self._scratch.tree: self._start.repository.root}
-            text = relocate(text, move, is_unique=True)
-        return sanitize(text)
-
     async def conclude(self, stage: Stage) -> DelegateResult:
         await self._store(stage)
         reading = await self.read(next(iter(stage.runs), None))
         result = DelegateResult(
             **self.answer_fields(reading),
             untracked_included=self._start.untracked,
-            left_out=self._start.left_out,
+            left_out=[*self._start.left_out, *(self.launch.left_out if self.launch else ())],
         )
         result.notes += self._notes
         if self._edits:

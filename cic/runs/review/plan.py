@@ -18,6 +18,7 @@ from cic.runs.review.coverage import HARMLESS, Division, divide, hunk_limit
 from cic.runs.review.target import Target, resolve_target
 from cic.runs.review.triage import triage
 from cic.runs.work import Site
+from cic.scratch.withheld import withheld_paths
 from cic.secrets.redact import sanitize
 
 _LEAST_BUDGET = 500
@@ -48,7 +49,7 @@ async def plan_review(request: ReviewTarget, site: Site) -> ReviewPlan:
     pathspecs = revisions.pathspecs(request.paths or [])
     repository = await discover(site.cwd, settings.git_timeout_seconds)
     shadow = await in_thread(Shadow.create, site.folder.path / "git", repository)
-    denied = await site.denied(repository.root)
+    denied = await in_thread(withheld_paths, settings, repository.root)
     target = await resolve_target(request, site, repository, shadow, pathspecs, denied)
 
     cap = settings.max_input_bytes

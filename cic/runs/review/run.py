@@ -14,12 +14,14 @@ from cic.runs.answers import LISTS, Reading, by_severity
 from cic.runs.review.locations import locate, unlocated
 from cic.runs.review.plan import ReviewPlan, plan_review
 from cic.runs.work import Site, Stage, Work
+from cic.scratch.start import Start, freeze_repository
 
 
 class Review(Work[ReviewRequest]):
     tool = "codex_review_changes"
-    disposable = ("git",)
+    disposable = ("git", "copy.git")
     _plan: ReviewPlan
+    _start: Start
 
     def __init__(self, request: ReviewRequest, site: Site) -> None:
         super().__init__(request, site)
@@ -33,15 +35,20 @@ class Review(Work[ReviewRequest]):
         )
 
     async def prepare(self) -> None:
-        self._plan = await plan_review(self.request, self.site)
+        site = self.site
+        git_dir = site.folder.path / "copy.git"
+        self._plan, self._start = await together(
+            lambda: plan_review(self.request, site),
+            lambda: freeze_repository(site.cwd, git_dir, site.settings, self.request.untracked),
+        )
 
     @property
     def needs_codex(self) -> bool:
         return bool(self._plan.prompts)
 
     async def perform(self, stage: Stage) -> None:
-        launch = await self.site.read_only_launch(stage, self._plan.shadow.root)
-        await stage.run(launch, self._plan.prompts, with_verdict=True)
+        self.launch = await stage.open_sandbox(self._start)
+        await stage.run(self.launch, self._plan.prompts, with_verdict=True)
 
     async def conclude(self, stage: Stage) -> ReviewResult:
         plan, notes = self._plan, list(self._plan.notes)

@@ -1,0 +1,22 @@
+"""What a run asks of its sandbox."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cic.contract.common import Isolation
+from cic.scratch.checkout import Scratch
+from cic.scratch.start import FolderStart
+
+
+@dataclass(frozen=True)
+class SandboxRequest:
+    scratch: Scratch
+    start: FolderStart
+    isolation: Isolation
+    # The client's folders, which commands may read.
+    roots: Sequence[Path] = ()
+    # HEAD in a copy whose source commands may change. With none, the source is read-only.
+    commit: str | None = None
+    # The files to check out, where they are not the commit's, or else the snapshot's.
+    tree: str | None = None
