@@ -13,7 +13,7 @@ PROJECTS = [
         fetch="sdist starlette 1.11.2 && rm uv.lock",  # A mirror may lack the locked versions.
         install="uv sync",
         test="uv run pytest -q tests/test_{applications,responses,testclient,websockets}.py",
-        edit=Edit("starlette/responses.py", '"text/plain"', '"text/broken"'),
+        edit=Edit("starlette/responses.py", "status_code: int = 307", "status_code: int = 200"),
     ),
     Project(
         name="httpx",
@@ -141,7 +141,8 @@ PROJECTS = [
     ),
     Project(
         name="maven",
-        about="a made-up Maven project; Debian's plugins, JUnit and Commons CLI in `~/.m2`",
+        about="a made-up Maven project; Debian's plugins, JUnit and Commons CLI in `~/.m2`"
+        " (Surefire idles for 10 s)",
         files=sources.MAVEN,
         ignore="target/",
         install=sources.MAVEN_INSTALL,
