@@ -98,7 +98,7 @@ def in_delegate(home, project, mode, *, limit, broken):
     except (ValueError, KeyError, TypeError):
         return Run(None, f"cic gave no verification:\n{done.stdout}{done.stderr}")
     if (used := result["meta"].get("scratch_mode") or mode) != mode:
-        return Run(None, f"cic ran in {used} mode:\n{done.stdout}")
+        return Run(None, f"cic ran in {used} mode.")
     diff = result.get("diff") or ""
     if not (project.edit.new in diff if broken else not diff):
         return Run(None, f"The patch is not what the model wrote:\n{done.stdout}")
