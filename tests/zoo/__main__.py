@@ -1,7 +1,8 @@
 """Installs real projects in a made-up home, and compares the host with a delegate on each.
 
 The suite runs before and after a breaking edit; exit codes and the suite's counts must agree.
-Exits 1 if `mounted` disagrees, or if any mode passes on broken code or changes the user's files.
+Exits 1 if `mounted` disagrees, or if any mode gives no result, passes on broken code or changes
+the user's files.
 A suite is marked slow above 1.2 times the host's time plus a second.
 Needs Debian or Ubuntu, a non-root user, uv, npm, micromamba, gcc and Python's headers.
 The model is scripted. Only the installs have a network.

@@ -28,9 +28,12 @@ class Comparison:
 
     @property
     def is_fault(self):
-        """`plain` may do less than the host, but must not mislead or write."""
-        must_agree = self.mode == "mounted"
-        return self.passes_broken_code or bool(self.changed) or (must_agree and not self.agrees)
+        """`plain` may do less than the host, but must give a result, and not mislead or write."""
+        if self.passes_broken_code or self.changed:
+            return True
+        if self.mode == "mounted":
+            return not self.agrees
+        return any(delegate.exit_code is None for _, _, delegate in self._pairs)
 
     @property
     def _pairs(self):

@@ -17,7 +17,7 @@ HALF_SKIPPED = replace(PASS, counts="40 passed, 40 skipped")
     [
         (PASS, FAIL, [], "agrees", []),
         (HALF_SKIPPED, FAIL, [], "differs on intact code: exit 0, 40 passed", ["mounted"]),
-        (PASS, Run(None, ""), [], "differs on broken code: no result", ["mounted"]),
+        (PASS, Run(None, ""), [], "differs on broken code: no result", ["mounted", "plain"]),
         (PASS, PASS, [], "PASSES ON BROKEN CODE", ["mounted", "plain"]),
         (PASS, FAIL, ["a.txt"], "CHANGES THE USER'S FILES", ["mounted", "plain"]),
     ],
