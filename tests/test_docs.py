@@ -42,7 +42,7 @@ def test_result_fields():
 
 def test_error_codes_are_documented_raised_and_declared():
     documented = {code: cells[:2] for code, cells in rows("reference.md", "code").items()}
-    tables = ("errors.py", "tool.py", "table.py")
+    tables = ("errors.py", "table.py")
     source = "".join(p.read_text() for p in ROOT.glob("cic/**/*.py") if p.name not in tables)
     declared = {code for tool in TOOLS.values() for code in tool.error_codes}
 

@@ -1,41 +1,59 @@
-"""The actor that owns one run: prepare, perform, conclude, store."""
+"""The actor that owns one job: prepare, perform, conclude, store."""
 
 import contextlib
 import logging
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import trio
 
-from cic.actors.conclusion import as_failure, conclude
-from cic.actors.mailbox import Gone, Mailbox, Message
-from cic.actors.salvage import store_ending
+from cic.actors.mailbox import Mailbox, Message
+from cic.actors.rate_limit import GetRateLimit, RecordQuota, WaitForQuota
 from cic.actors.services import Services
-from cic.actors.stage import JobStage
+from cic.actors.status import open_sandbox
+from cic.actors.worktree import LeaseTree, ReturnTree
 from cic.base.files import FileLock
-from cic.base.tasks import in_thread
+from cic.base.tasks import in_thread, logging_errors
+from cic.codex.account import current_account
 from cic.codex.build import find_codex
-from cic.contract.common import Activity
+from cic.codex.run import Run
+from cic.contract.common import Activity, RateLimit
 from cic.contract.errors import Failure, store_failure
-from cic.jobs import outcome
-from cic.jobs.view import JobView
-from cic.runs.work import Work
+from cic.contract.outcome import Outcome
+from cic.jobs.archive import POLL_SECONDS
+from cic.jobs.context import JobContext
+from cic.jobs.recovery import plain_answer, store_ending
+from cic.jobs.slots import Slots
+from cic.jobs.spec import JobSpec, refuse_if_superseded
+from cic.jobs.state import JobView, State, finished, winning_failure
+from cic.jobs.thread import Copy
+from cic.runs.kind import RunKind
+from cic.sandbox.request import SandboxRequest
+from cic.scratch.pool import Lease
+from cic.scratch.start import FolderStart
+from cic.secrets.redact import sanitize
 from cic.store.records import Record
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.1  # Between processes only.
 _RETRY_STORE_SECONDS = 2
 # How long a process that is otherwise done stays, for the disk to take an unread result.
 PATIENCE_SECONDS = 900
 
 
 @dataclass(frozen=True)
-class Watch(Message[JobView]):
+class GetStatus(Message[JobView]):
     """Answered at the job's end, after `seconds`, or once its activity differs from `seen`."""
 
     seconds: float = 0
     seen: Activity | None = None
+
+
+@dataclass(frozen=True)
+class GetOutcome(Message[Outcome | None]):
+    pass
 
 
 @dataclass(frozen=True)
@@ -44,196 +62,292 @@ class Stop(Message[None]):
 
 
 @dataclass(frozen=True)
-class LastOrders(Message[None]):
-    """The front has gone. A foreground job stops; a background one only with `everything`."""
-
-    everything: bool
+class MoveToBackground(Message[None]):
+    pass
 
 
 @dataclass(frozen=True)
-class GetResult(Message[dict[str, Any] | None]):
-    pass
+class Shutdown(Message[None]):
+    """The front has gone. Foreground jobs stop; background ones only with `everything`."""
+
+    everything: bool = False
 
 
 class JobActor:
     def __init__(
         self,
         services: Services,
+        limiter: trio.CapacityLimiter,
+        spec: JobSpec,
+        run: RunKind[Any],
         record: Record,
-        lock: FileLock,
-        work: Work[Any],
-        effort: str | None,
     ) -> None:
         self.mailbox = Mailbox("JobActor")
-        self._services, self._record, self._lock, self._work = services, record, lock, work
-        self._folder = work.site.folder
-        self._stage = JobStage(services, work, effort, self._note_change)
-        self._scope = trio.CancelScope()
-        self._born = trio.current_time()
-        self._was_stopped = False
-        self._accepted, self._changed, self._ended = trio.Event(), trio.Event(), trio.Event()
-        self._retrying = trio.CancelScope()
-        self._is_delivered = self._is_abandoned = False
-        self._refusal: Failure | None = None
-        self._record_is_stale = False
-        self._result: dict[str, Any] | None = None
-        self._warning: str | None = None
+        self._services, self._run, self._record = services, run, record
+        self._folder = run.env.folder
+        self._slots = Slots(limiter, spec.meta.timeout_seconds)
+        self._job = JobContext(spec, run.env, self._slots, self)
+        self._state, self._born = State.PREPARING, trio.current_time()
+        self._account = current_account()
+        self._leases: list[Lease] = []
+        self._cancelled: Failure | None = None
+        self._outcome: Outcome | None = None
+        self._changed, self._closing = trio.Event(), trio.Event()
+        self._is_record_stale = False
+        self._store_warning: str | None = None
+        self._retrying_store = trio.CancelScope()
+        self._was_read = self._is_front_gone = False
 
-    async def run(self, slots: trio.CapacityLimiter) -> None:
-        """If this raises, the freed lock tells the archive to fail the job and keep its edits."""
+    async def run(self, lock: FileLock, task_status: trio.TaskStatus[JobView]) -> Failure | None:
+        """Run the job, which counts as started once it has its snapshot.
+
+        Returns the refusal of a job that never got that far. If this raises, the freed lock tells
+        the archive to recover the job.
+        """
+        log.info("job %s started: %s in %s", self._folder.job_id, self._run.tool, self._run.env.cwd)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self.mailbox.serve, self._handle)
-            nursery.start_soon(self._keep_in_touch, self._record)
+            nursery.start_soon(self._sync_with_store)
             try:
-                with self._lock:
-                    failure = await self._attempt(slots)
-                    # Bounded by git's timeouts: codex has been stopped by now.
-                    with trio.CancelScope(shield=True):
-                        await self._finish(failure)
-                    if self._warning:
-                        await self._store_when_possible()
+                with lock:
+                    stop: Failure | None = _cancelled()
+                    try:
+                        stop = await self._perform(task_status)
+                    finally:
+                        refusal = stop if self._state is State.PREPARING else None
+                        # Bounded by git's timeouts: codex has been stopped by now.
+                        with trio.CancelScope(shield=True):
+                            await self._finish(stop)
+                    await self._retry_store()
             finally:
+                self._closing.set()
                 self.mailbox.close()
-                if not self._accepted.is_set():
-                    self._refusal = Gone(self.mailbox.name)
-                    self._accepted.set()
-                await self._stage.return_tree()
-
-    async def acceptance(self) -> JobView:
-        """The reply to the job's own submission, once the snapshot is taken.
-
-        It is no letter, since a job that is refused at once could end before one arrived.
-        """
-        await self._accepted.wait()
-        if self._refusal:
-            raise self._refusal
-        return self._view()
+                with trio.CancelScope(shield=True):
+                    await self._return_trees()
+        return refusal
 
     async def _handle(self, message: Message[Any]) -> object:
         match message:
-            case Watch(seconds, seen):
+            case GetStatus(seconds, seen):
                 with trio.move_on_after(seconds):
-                    while seconds and self._view().is_running and seen in (None, self._seen()):
-                        await (self._changed if seen else self._ended).wait()
-                if self._result is not None:
-                    # The ending is being written, so another server may have reported it already.
-                    await self._ended.wait()
+                    while self._state is not State.ENDED and (
+                        seconds and (not seen or seen == self._view().record.activity)
+                    ):
+                        await self._changed.wait()
+                # Another server may have read the ending already, so do not answer "running".
+                while self._state is State.STORING:
+                    await self._changed.wait()
                 return self._view()
-            case GetResult():
-                self._is_delivered = True
-                return self._result
+            case GetOutcome():
+                self._was_read = True
+                return self._outcome
             case Stop():
                 self._stop()
-            case LastOrders(everything):
-                if everything or not self._record.background or self._is_delivered:
+            case MoveToBackground():
+                self._job.is_background = True
+                self.on_change()
+            case Shutdown(everything):
+                if everything or not self._job.is_background or self._was_read:
                     self._stop()
-                    self._retrying.cancel()
-                self._is_abandoned = True
+                    self._retrying_store.cancel()
+                self._is_front_gone = True
         return None
 
     def _stop(self) -> None:
-        self._was_stopped |= not self._scope.cancel_called
-        self._scope.cancel()
+        if not self._slots.scope.cancel_called:  # Otherwise the deadline came first.
+            self._cancelled = _cancelled()
+        self._slots.scope.cancel()
 
-    def _note_change(self) -> None:
-        self._record_is_stale = True
+    def _enter(self, state: State) -> None:
+        self._state = state
+        self.on_change()
+
+    def now(self) -> float:
+        return self._services.store.now()
+
+    def on_change(self) -> None:
+        self._is_record_stale = True
         self._changed.set()
         self._changed = trio.Event()
 
-    def _seen(self) -> Activity:
-        return self._view().record.activity
-
     def _view(self) -> JobView:
-        if self._ended.is_set():
-            stored = JobView.stored(self._record, self._services.store.now())
-            return replace(stored, warning=self._warning)
-        if self._record_is_stale:
-            self._record_is_stale = False
-            stage = self._stage
-            progress = {"events_seen": stage.events_seen, "last_event_at": stage.last_event_at}
-            self._record = self._record.model_copy(update=progress | {"activity": stage.activity()})
-        now = trio.current_time()
-        return JobView(self._record, now - self._born, self._scope.deadline - now)
+        if self._state is State.ENDED:
+            return JobView.stored(self._record, self.now(), self._store_warning)
+        job, now = self._job, trio.current_time()
+        left = self._slots.scope.deadline - now
+        if self._is_record_stale:
+            self._is_record_stale = False
+            self._record = self._record.replace(
+                meta=self._run.describe(job.meta()),
+                background=job.is_background,
+                prompt_sent=job.prompt_sent,
+                deadline_at=self.now() + left if left < math.inf else None,
+                activity=job.progress.activity(),
+                events_seen=job.progress.events_seen,
+                last_event_at=job.progress.last_event_at,
+            )
+        return JobView(self._record, now - self._born, left)
 
-    async def _keep_in_touch(self, written: Record) -> None:
-        """Other servers see this job through its record, and cancel it with a mark."""
+    async def _sync_with_store(self) -> None:
+        """Publish the record for other servers, and pick up their cancels and corrections."""
+        written = self._record
         while True:
             with trio.move_on_after(POLL_SECONDS):
-                await self._ended.wait()
-            if self._ended.is_set():
+                await self._closing.wait()
+            if self._closing.is_set():
                 return
-            with contextlib.suppress(OSError):  # A full disk must not stop paid work.
+            # A full disk must not stop paid work.
+            with logging_errors("syncing a job with the store"), contextlib.suppress(OSError):
                 if self._folder.has("cancel"):
                     self._stop()
-                if self._result is None and self._view().record is not written:
+                self._job.corrections.collect()
+                if self._view().record is not written:
                     self._folder.write_record(self._record)
                     written = self._record
 
-    async def _attempt(self, slots: trio.CapacityLimiter) -> Failure | None:
-        work, stage, store = self._work, self._stage, self._services.store
-        thread = work.meta.session_id
+    async def _perform(self, task_status: trio.TaskStatus[JobView]) -> Failure | None:
+        """Do the work. Returns the cancel, deadline or error that cut it short."""
+        run, job, store = self._run, self._job, self._services.store
         try:
-            with self._scope, store.sole_use_of(thread) if thread else contextlib.nullcontext():
-                await work.prepare()
-                if work.needs_codex:
+            with self._slots.scope, contextlib.ExitStack() as stack:
+                stack.callback(self._slots.release_idle)
+                if follows := job.spec.follows:
+                    stack.enter_context(store.sole_use_of(str(follows.meta.session_id)))
+                    await in_thread(refuse_if_superseded, store, follows)
+                await run.prepare()
+                if run.needs_codex:
                     find_codex(self._services.settings.codex_bin)
-                stage.enter("queued")
-                self._accepted.set()
-                if not work.needs_codex:
-                    return None
-                async with slots:
-                    seconds = self._scope.relative_deadline = work.meta.timeout_seconds
-                    deadline = {"deadline_at": store.now() + seconds}
-                    self._record = self._record.model_copy(update=deadline)
-                    stage.enter("starting")
+                job.progress.enter("queued")
+                self._enter(State.RUNNING)
+                task_status.started(self._view())
+                if run.needs_codex:
+                    async with self._slots.take(self.on_change):
+                        job.progress.enter("starting")
                     await in_thread(self._folder.reserve_space)
-                    await work.perform(stage)
-                return next((run.failure for run in stage.runs if run.failure), None)
+                    await run.perform(job)
+                return None
         except Exception as error:
-            return as_failure(error)
-        return outcome.cancelled() if self._was_stopped else outcome.timed_out(self._record)
+            return _as_failure(error)
+        message = f"The run was stopped at its deadline of {job.spec.meta.timeout_seconds} s."
+        return self._cancelled or Failure(
+            "job_timeout" if job.is_background else "timeout", message
+        )
 
-    async def _finish(self, failure: Failure | None) -> None:
-        if failure and not self._accepted.is_set():
-            self._refusal, is_stranded = failure, False
-            envelope = outcome.error_envelope(self._record, failure, None)
-        else:
-            envelope, is_stranded = await conclude(
-                self._record, self._work, self._stage, failure, was_stopped=self._was_stopped
-            )
-        self._note_change()
-        view, store = self._view(), self._services.store
-        envelope["meta"]["elapsed_ms"] = self._work.meta.elapsed_ms = int(view.age * 1000)
-        self._result = envelope
-        record = outcome.finished(view.record, envelope, store.now(), stranded=is_stranded)
-        if self._refusal and not self._was_stopped:  # Nothing was spent, so no job remains.
-            with contextlib.suppress(OSError):
-                await in_thread(store.delete, self._folder)
-        else:
-            await in_thread(self._store, record)
-        self._record = record
-        self._accepted.set()
-        self._ended.set()
-        self._note_change()
+    async def _finish(self, stop: Failure | None) -> None:
+        is_refused = self._state is State.PREPARING and stop and stop.error.code != "job_cancelled"
+        outcome = self._outcome = await self._conclude(stop)
+        self.on_change()
+        record = finished(self._view().record, outcome, self.now())
+        self._closing.set()
+        self._enter(State.STORING)
+        try:
+            if is_refused:  # Nothing was spent, so no job remains.
+                with contextlib.suppress(OSError):
+                    await in_thread(self._services.store.delete, self._folder)
+            else:
+                await in_thread(self._store, record)
+        finally:
+            self._record = record
+            self._enter(State.ENDED)
+        ending = record.error_code or record.state
+        log.info("job %s ended after %d ms: %s", record.job_id, record.meta.elapsed_ms, ending)
+
+    async def _conclude(self, stop: Failure | None) -> Outcome:
+        run, job, saving, done = self._run, self._job, None, None
+        if self._state is State.RUNNING:
+            try:
+                done = await run.conclude(job)
+            except Exception as error:
+                saving = _as_failure(error)
+        if not done:
+            said = [thread.answer for thread in job.threads]
+            done = await in_thread(plain_answer, self._record, said, job.clean)
+            done.notes = run.notes
+        turn = next((thread.failure for thread in job.threads if thread.failure), None)
+        failure = winning_failure(
+            run.completion(job), stop=stop, turn=turn, answer=run.answer_error, saving=saving
+        )
+        if stop and not failure and not self._cancelled:
+            done.notes.append(job.clean(stop.error.message))
+        for text in self._folder.read_corrections().values():
+            done.notes.append(f"This correction did not reach Codex: {sanitize(text, 200)}")
+        done.meta = run.describe(job.meta()).replace(
+            rate_limit=await self._record_quota(job.runs),
+            elapsed_ms=int((trio.current_time() - self._born) * 1000),
+        )
+        if not failure:
+            return Outcome(done)
+        failure.error.message = job.clean(failure.error.message)
+        outcome = Outcome.failed(failure, done, background=job.is_background)
+        if saving and self._leases and run.tier == "propose":
+            return replace(outcome, stranded_in=self._leases[0].scratch.tree)
+        return outcome
 
     def _store(self, record: Record) -> None:
-        assert self._result
+        assert self._outcome
         try:
-            self._folder.shed(*self._work.disposable)
-            store_ending(self._services, self._folder, record, self._result)
-            self._warning = None
+            self._folder.shed(*self._run.disposable)
+            store_ending(self._services.pool, self._folder, record, self._outcome)
+            self._store_warning = None
         except OSError as error:
-            self._warning = f"The result is not on disk yet. {store_failure(error)}"
+            self._store_warning = f"The result is not on disk yet. {store_failure(error)}"
 
-    async def _store_when_possible(self) -> None:
-        """Meanwhile the result is served from memory."""
-        with self._retrying:
-            while self._warning:
-                if self._is_abandoned and self._retrying.deadline == float("inf"):
-                    self._retrying.relative_deadline = PATIENCE_SECONDS
+    async def _retry_store(self) -> None:
+        """Keep trying to store a result that the disk refused, and serve it from memory."""
+        store = partial(in_thread, self._store, self._record)
+        with self._retrying_store as retrying:
+            while self._store_warning:
+                if self._is_front_gone and retrying.deadline == math.inf:
+                    retrying.relative_deadline = PATIENCE_SECONDS
                 await trio.sleep(_RETRY_STORE_SECONDS)
-                await in_thread(self._store, self._record)
-        if self._warning:
-            await in_thread(self._store, self._record)
-        if self._warning:
-            log.error("job %s: %s", self._record.job_id, self._warning)
+                await store()
+        if self._store_warning:
+            await store()
+        if self._store_warning:
+            log.error("job %s: %s", self._folder.job_id, self._store_warning)
+
+    async def open_copy(self, start: FolderStart, commit: str | None, tree: str | None) -> Copy:
+        services, spec = self._services, self._job.spec
+        lease = await services.worktrees.ask(LeaseTree(start.root, self._folder.path))
+        self._leases.append(lease)
+        request = SandboxRequest(
+            lease.scratch, start, spec.meta.isolation, spec.roots, commit, tree
+        )
+        return Copy(lease.scratch, await open_sandbox(services, request))
+
+    async def _return_trees(self) -> None:
+        for copy in self._job.copies:
+            with logging_errors("closing a sandbox"):
+                await copy.launch.aclose()
+        for lease in self._leases:
+            with lease.lock, logging_errors("returning a scratch tree"):
+                await self._services.worktrees.ask(ReturnTree(lease))
+
+    async def wait_for_quota(self, run: Run, until: float) -> None:
+        await self._record_quota([run])
+        await self._services.rate_limit.ask(WaitForQuota(until))
+        self._account = current_account()
+
+    async def _record_quota(self, runs: list[Run]) -> RateLimit | None:
+        """Tell the RateLimitActor the newest quota that these runs saw, and report it."""
+        quota = max((run.quota for run in runs if run.quota), key=lambda q: q.as_of, default=None)
+        report = quota.report(self.now()).replace(source="current_run") if quota else None
+        with trio.move_on_after(1), contextlib.suppress(Failure):  # Advice must not hold up work.
+            if quota:
+                await self._services.rate_limit.ask(RecordQuota(self._account, quota))
+            elif runs:
+                report = await self._services.rate_limit.ask(GetRateLimit())
+        return report
+
+
+def _cancelled() -> Failure:
+    return Failure("job_cancelled", "The job was cancelled.")
+
+
+def _as_failure(error: Exception) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, OSError):
+        return store_failure(error)
+    log.error("a job crashed", exc_info=error)
+    return Failure("job_failed", f"cic crashed while running the job ({type(error).__name__}).")

@@ -1,5 +1,10 @@
-"""Ask and reply over a memory channel: the one way that actors talk."""
+"""Ask and reply over a memory channel: the one way that actors talk.
 
+Each request is handled in its own task. Handlers of one actor therefore run concurrently, and no
+invariant may span an `await`.
+"""
+
+import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, cast
@@ -8,6 +13,7 @@ import trio
 
 from cic.contract.errors import Failure, store_failure
 
+log = logging.getLogger(__name__)
 R = TypeVar("R")
 _NO_REPLY: Any = object()
 
@@ -27,7 +33,7 @@ Handler = Callable[[Message[Any]], Awaitable[Any]]
 
 
 @dataclass
-class _Letter:
+class _Request:
     message: Message[Any]
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)
     answered: trio.Event = field(default_factory=trio.Event)
@@ -38,46 +44,52 @@ class _Letter:
 class Mailbox:
     def __init__(self, name: str) -> None:
         self.name = name
-        # Unbuffered: a letter is either still its sender's, or in hands that will answer it.
-        self._send, self._receive = trio.open_memory_channel[_Letter](0)
+        # Unbuffered, so that no request can be left in the channel when the actor ends.
+        self._send, self._receive = trio.open_memory_channel[_Request](0)
 
     async def ask(self, message: Message[R]) -> R:
-        """Like a call: cancelling it cancels the handler, and a finished reply is never lost."""
-        letter = _Letter(message)
+        """Send a message and return the reply.
+
+        Cancelling this cancels the handler, but a reply that it finished anyway is returned.
+        """
+        request = _Request(message)
         try:
-            await self._send.send(letter)
+            await self._send.send(request)
         except trio.ClosedResourceError:
             raise Gone(self.name) from None
         try:
-            await letter.answered.wait()
+            await request.answered.wait()
         except trio.Cancelled:
-            letter.scope.cancel()
+            request.scope.cancel()
             with trio.CancelScope(shield=True):
-                await letter.answered.wait()
-            if letter.reply is _NO_REPLY:
+                await request.answered.wait()
+            if request.reply is _NO_REPLY:
                 raise
-        if letter.reply is _NO_REPLY:
-            raise letter.failure or Gone(self.name)
-        return cast(R, letter.reply)
+        if request.reply is _NO_REPLY:
+            raise request.failure or Gone(self.name)
+        return cast(R, request.reply)
 
     async def serve(self, handle: Handler) -> None:
-        """Answer until closed, each letter in its own task. An unexpected error ends this."""
+        """Answer until closed. An error in the handler fails that one request."""
         async with trio.open_nursery() as nursery:
-            with self._send:  # However this ends, nobody is left waiting to be heard.
-                async for letter in self._receive:
-                    nursery.start_soon(_answer, handle, letter)
+            with self._send:  # Closed however this ends, so that no sender waits for ever.
+                async for request in self._receive:
+                    nursery.start_soon(_answer, self.name, handle, request)
 
     def close(self) -> None:
         self._send.close()
 
 
-async def _answer(handle: Handler, letter: _Letter) -> None:
+async def _answer(name: str, handle: Handler, request: _Request) -> None:
     try:
-        with letter.scope:
-            letter.reply = await handle(letter.message)
+        with request.scope:
+            request.reply = await handle(request.message)
     except Failure as failure:
-        letter.failure = failure
+        request.failure = failure
     except OSError as error:
-        letter.failure = store_failure(error)
+        request.failure = store_failure(error)
+    except Exception:
+        log.exception("%s failed on %s", name, type(request.message).__name__)
+        request.failure = Failure("internal_error", f"{name} crashed; see the log.")
     finally:
-        letter.answered.set()
+        request.answered.set()

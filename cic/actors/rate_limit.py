@@ -1,10 +1,12 @@
-"""The actor that keeps the newest quota reading. It advises and never blocks a run."""
+"""The actor that keeps the newest quota reading, and on which jobs wait for quota."""
 
 import contextlib
+import random
 from dataclasses import dataclass
 from pathlib import Path
 
 import orjson
+import trio
 
 from cic.actors.mailbox import Message
 from cic.actors.services import Services
@@ -19,6 +21,8 @@ from cic.contract.errors import Failure
 
 _LIVE_READ_REUSE_SECONDS = 5
 _CLOCK_SLACK_SECONDS = 60
+_WAKE_SECONDS = 5
+_JITTER_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,13 @@ class RecordQuota(Message[None]):
 @dataclass(frozen=True)
 class GetRateLimit(Message[RateLimit]):
     refresh: bool = False
+
+
+@dataclass(frozen=True)
+class WaitForQuota(Message[None]):
+    """Answered at `until` by the wall clock, or sooner if quota is seen to be back."""
+
+    until: float
 
 
 class RateLimitActor:
@@ -44,13 +55,29 @@ class RateLimitActor:
                 return self._record(account, quota)
             case GetRateLimit(refresh):
                 return await self._report(refresh)
+            case WaitForQuota(until):
+                return await self._wait(until)
         raise TypeError(message)
+
+    async def _wait(self, until: float) -> None:
+        """Sleep in short steps, since trio's clock stands still while a laptop sleeps."""
+        now, account = self._services.store.now, current_account()
+        until += random.uniform(0, _JITTER_SECONDS)  # Waiting jobs must not all return at once.
+        first = self._recall(account)
+        was_exhausted = first and first.report(now()).status == "exhausted"
+        while (left := until - now()) > 0:
+            await trio.sleep(min(left, _WAKE_SECONDS))
+            if current_account() != account:
+                return
+            newest = self._recall(account) if was_exhausted else None
+            if newest and newest.report(now()).status in ("available", "limited"):
+                return
 
     def _file(self, account: Account) -> Path:
         return self._services.store.cache / f"quota-{account.home}.json"
 
     def _recall(self, account: Account) -> Quota | None:
-        """The newer of ours and the file's, which another server may have written."""
+        """Return our reading or the file's, if another server has written a newer one."""
         known = [self._newest.get(account)]
         with contextlib.suppress(ValueError, TypeError, KeyError):
             stored = orjson.loads(read_or_empty(self._file(account)))

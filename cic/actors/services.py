@@ -1,4 +1,4 @@
-"""The addresses that actors and front ends share."""
+"""The settings, store and mailboxes that actors and front ends share."""
 
 from dataclasses import dataclass, field
 from functools import partial

@@ -3,7 +3,7 @@
 import contextlib
 import fcntl
 import os
-import shutil
+import stat
 import tempfile
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -14,7 +14,7 @@ def create_private(path: Path) -> BinaryIO:
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
-    """Readers see the old content or the new. `durable` also survives a power cut."""
+    """Write so that readers see the old content or the new. `durable` also survives a power cut."""
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".writing-")
     try:
         with open(descriptor, "wb") as file:
@@ -36,15 +36,13 @@ def read_or_empty(path: Path) -> bytes:
 
 
 def remove(path: Path) -> None:
-    """Delete a file, link or folder as far as possible, whatever modes were left on it."""
+    """Delete a file, link or folder as far as possible, whatever its modes and depth."""
     with contextlib.suppress(OSError):
         if path.is_symlink() or not path.is_dir():
             path.unlink()
-            return
-        shutil.rmtree(path, ignore_errors=True)
-        if path.exists():
-            _open_up_all(path)
-            shutil.rmtree(path, ignore_errors=True)
+        else:
+            _empty(path)
+            path.rmdir()
 
 
 def open_up(folder: str | bytes | Path) -> None:
@@ -53,13 +51,58 @@ def open_up(folder: str | bytes | Path) -> None:
         os.chmod(folder, 0o700)
 
 
-def _open_up_all(top: Path) -> None:
-    """Links are not followed."""
-    folders = [str(top)]
-    for folder in folders:
-        open_up(folder)
-        with os.scandir(folder) as entries:
-            folders += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+def _empty(top: Path) -> None:
+    """Delete what is in a folder, following no link.
+
+    It holds one descriptor and builds no path. `shutil.rmtree` recurses, so a command could leave
+    a folder too deep for it.
+    """
+    here = _open_folder(str(top), None)
+    try:
+        # For each folder above `here`: its identity, and its subfolders that are still there.
+        above: list[tuple[os.stat_result, list[str]]] = []
+        pending = _unlink_files(here)
+        while pending or above:
+            if pending:
+                try:
+                    child = _open_folder(pending[-1], here)
+                except OSError:
+                    pending.pop()
+                    continue
+                above.append((os.fstat(here), pending))
+                here, left = child, here
+                os.close(left)
+                pending = _unlink_files(here)
+            else:
+                identity, pending = above.pop()
+                here, left = _open_folder("..", here), here
+                os.close(left)
+                if not os.path.samestat(identity, os.fstat(here)):  # It was moved meanwhile.
+                    return
+                with contextlib.suppress(OSError):
+                    os.rmdir(pending.pop(), dir_fd=here)
+    finally:
+        os.close(here)
+
+
+def _open_folder(name: str, parent: int | None) -> int:
+    mode = os.lstat(name, dir_fd=parent).st_mode
+    if name != ".." and stat.S_ISDIR(mode) and ~mode & stat.S_IRWXU:
+        os.chmod(name, stat.S_IRWXU, dir_fd=parent)
+    return os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+
+
+def _unlink_files(folder: int) -> list[str]:
+    """Delete all but the subfolders, and return their names."""
+    subfolders = []
+    with os.scandir(folder) as entries:
+        for entry in list(entries):
+            if entry.is_dir(follow_symlinks=False):
+                subfolders.append(entry.name)
+            else:
+                with contextlib.suppress(OSError):
+                    os.unlink(entry.name, dir_fd=folder)
+    return subfolders
 
 
 class FileLock:
@@ -70,7 +113,7 @@ class FileLock:
 
     @classmethod
     def attempt(cls, path: Path) -> Self | None:
-        """The lock, or None if someone else has it."""
+        """Take the lock. None if someone else has it."""
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -87,7 +130,7 @@ class FileLock:
 
     @staticmethod
     def is_held(path: Path) -> bool:
-        """Needs no write access."""
+        """Say whether someone has the lock. This needs no write access."""
         try:
             with path.open("rb") as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

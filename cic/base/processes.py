@@ -13,43 +13,11 @@ import trio
 GRACE_SECONDS = 5
 _DRAIN_SECONDS = 0.25
 
-# Reads the child's pid from a pipe that only we hold, then blocks on it. A line means TERM; the
-# pipe's end, even by our SIGKILL, means KILL. Codex gives its helpers and MCP servers groups of
-# their own, so its family is its session, and whatever descends from that while it lives.
-# All are held still until the list stops growing: a sandbox that is half set up would otherwise
-# start a process in a new session, which outlives its parent. So only codex's own group may run
-# again; the rest die first, since codex would wait for them.
-_GUARD = """
-trap '' HUP INT TERM
-read leader || exit
-family() {
-    ps -A -o pid= -o ppid= -o pgid= -o sess= | awk -v own="$leader" -v spared="$1" '
-    { parent[listed[NR] = $1] = $2; group[$1] = $3; if ($3 == own || $4 == own) inside[$1] = 1 }
-    END {
-        for (row = 1; row <= NR; row++) {
-            at = pid = listed[row]
-            while ((at in parent) && !(at in inside) && at + 0 > 1) at = parent[at]
-            if ((at in inside) && group[pid] != spared) print pid, -pid
-        }
-    }'
-}
-read order
-for round in 1 2 3 4 5 6 7 8 9; do
-    kill -STOP "-$leader" $known
-    now=$(family)
-    [ "$now" = "$known" ] && break
-    known=$now
-done
-if [ -n "$order" ]; then
-    kill -KILL $(family "$leader")
-    kill -TERM "-$leader"; kill -CONT "-$leader"; read order
-fi
-kill -KILL "-$leader" $known
-kill -KILL "-$leader" $(family)
-"""
+# Passed as text, so that a running server does not need its installed files.
+_GUARD = Path(__file__).with_name("guard.sh").read_text()
 
 
-def _signal_group(group: int, number: signal.Signals) -> None:
+def signal_group(group: int, number: signal.Signals) -> None:
     # macOS answers EPERM for a group that holds only zombies.
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(group, number)
@@ -66,7 +34,7 @@ async def run(
     """Run a short, trusted command to its end. Cancelling kills it and its children."""
 
     async def kill(process: trio.Process) -> None:
-        _signal_group(process.pid, signal.SIGKILL)
+        signal_group(process.pid, signal.SIGKILL)
 
     output: dict[str, Any] = {"stdout": stdout} if stdout else {"capture_stdout": True}
     return await trio.run_process(
@@ -91,7 +59,7 @@ async def guarded(
     stderr: int = PIPE,
     grace: float | None = None,
 ) -> AsyncIterator[trio.Process]:
-    """A process that is dead, with its descendants, once the block is left or once we are."""
+    """Start a process that is killed, with its descendants, when the block is left or cic dies."""
     guard = await trio.lowlevel.open_process(
         ["/bin/sh", "-c", _GUARD],
         env={"PATH": os.defpath},
@@ -116,7 +84,7 @@ async def guarded(
             if child.returncode != 0:  # After a clean exit it has tidied up for itself.
                 await _stop(guard, child, grace or GRACE_SECONDS)
         for process in started:
-            _signal_group(process.pid, signal.SIGKILL)
+            signal_group(process.pid, signal.SIGKILL)
         with trio.move_on_after(GRACE_SECONDS, shield=True):
             for process in started:
                 for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):

@@ -1,30 +1,62 @@
 """Running things side by side."""
 
+import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import trio
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
 @contextmanager
 def first_error() -> Iterator[None]:
-    """Around a nursery: raise its first error alone, so that a plain `except` sees it."""
+    """Raise a nursery's first error alone, so that a plain `except` sees it. Log the others."""
     try:
         yield
     except BaseExceptionGroup as group:
-        error: BaseException | None = group.subgroup(Exception)
-        if error is None:
+        errors = [error for error in _leaves(group) if isinstance(error, Exception)]
+        if not errors:
             raise
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        raise error from error.__cause__
+        for other in errors[1:]:
+            log.info("a sibling task failed too: %r", other)
+        raise errors[0] from errors[0].__cause__
+
+
+def _leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for inner in error.exceptions:
+            yield from _leaves(inner)
+    else:
+        yield error
+
+
+@contextmanager
+def logging_errors(what: str) -> Iterator[None]:
+    """Log an error instead of raising it, for housekeeping that must not end other work."""
+    try:
+        yield
+    except Exception:
+        log.exception("%s failed", what)
+
+
+async def race(*calls: Callable[[], Awaitable[object]]) -> None:
+    """Run the calls until the first of them ends, and cancel the rest."""
+
+    async def run(call: Callable[[], Awaitable[object]]) -> None:
+        await call()
+        nursery.cancel_scope.cancel()
+
+    with first_error():
+        async with trio.open_nursery() as nursery:
+            for call in calls:
+                nursery.start_soon(run, call)
 
 
 async def together(*calls: Callable[[], Awaitable[Any]]) -> list[Any]:
-    """Every call's result, in order. The first error cancels the rest."""
+    """Run the calls at once and return their results. The first error cancels the rest."""
     results: list[Any] = [None] * len(calls)
 
     async def collect(position: int) -> None:

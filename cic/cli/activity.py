@@ -3,25 +3,52 @@
 import contextlib
 import sys
 from collections.abc import Awaitable, Callable, Iterator
+from typing import Self
 
 
-@contextlib.contextmanager
-def activity_line(*, is_wanted: bool) -> Iterator[Callable[[str], Awaitable[None]] | None]:
-    if not (is_wanted and sys.stderr.isatty()):
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-    from rich.table import Column
+class ActivityLine:
+    """Draws on stderr while it is entered. It does nothing unless that is a terminal."""
 
-    one_line = Column(no_wrap=True, overflow="ellipsis", ratio=1)
-    text = TextColumn("{task.description}", markup=False, table_column=one_line)
-    console = Console(stderr=True)
-    columns = (SpinnerColumn(), TimeElapsedColumn(), text)
-    with Progress(*columns, console=console, transient=True, expand=True) as line:
-        task = line.add_task("preparing", total=None)
+    def __init__(self, *, is_wanted: bool) -> None:
+        self._line = None
+        if is_wanted and sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+            from rich.table import Column
 
-        async def update(message: str) -> None:
-            line.update(task, description=message)
+            one_line = Column(no_wrap=True, overflow="ellipsis", ratio=1)
+            text = TextColumn("{task.description}", markup=False, table_column=one_line)
+            self._line = Progress(
+                *(SpinnerColumn(), TimeElapsedColumn(), text),
+                console=Console(stderr=True),
+                transient=True,
+                expand=True,
+            )
+            self._task = self._line.add_task("preparing", total=None)
 
-        yield update
+    def __enter__(self) -> Self:
+        if self._line:
+            self._line.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._line:
+            self._line.stop()
+
+    @contextlib.contextmanager
+    def hidden(self) -> Iterator[None]:
+        """Take the line away, so that other output can be printed above it."""
+        self.__exit__()
+        yield
+        self.__enter__()
+
+    def show(self, message: str) -> None:
+        if self._line:
+            self._line.update(self._task, description=message)
+
+    @property
+    def progress(self) -> Callable[[str], Awaitable[None]] | None:
+        async def report(message: str) -> None:
+            self.show(message)
+
+        return report if self._line else None

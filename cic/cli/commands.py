@@ -1,6 +1,7 @@
 """The commands and their options. Each imports what it needs when it runs, so help is instant."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -31,6 +32,7 @@ _folder = click.option(
     "-C", "--workspace", "workspace_root", metavar="DIR", help="Work here, not in this folder."
 )
 _job = _stack(click.argument("job_id", metavar="JOB"), _json)
+_optional_job = _stack(click.argument("job_id", metavar="[JOB]", required=False), _json)
 _context = click.option(
     "--context", "extra_context", metavar="TEXT", help="More for Codex to know. `-` reads stdin."
 )
@@ -43,8 +45,9 @@ _run = _stack(
     click.option("-m", "--model", metavar="NAME", help="Default: your Codex config's."),
     click.option("--effort", "reasoning_effort", metavar="NAME", help="E.g. low, medium, high."),
     click.option("--isolation", type=_choice("inherit", "ignore-config", "ignore-rules")),
-    click.option("--follow-up", metavar="JOB", help="Continue that job's thread."),
+    click.option("--follow-up", metavar="JOB", help="Continue that job, with its options."),
     click.option("--timeout", "timeout_seconds", type=int, metavar="SECONDS", help="Deadline."),
+    click.option("--wait-for-quota", is_flag=True, help="At a usage limit, wait for the reset."),
     click.option("--background", is_flag=True, help="Print the job's id and return."),
     _json,
 )
@@ -67,7 +70,7 @@ def _call(tool: str, **options: Any) -> NoReturn:
 def _run_or_plan(tool: str, planner: str, unused: tuple[str, ...], **options: Any) -> NoReturn:
     if not options.pop("dry_run"):
         _call(tool, **options)
-    unused += ("reasoning_effort", "follow_up", "timeout_seconds", "background")
+    unused += ("reasoning_effort", "follow_up", "timeout_seconds", "wait_for_quota", "background")
     _call(planner, **{name: value for name, value in options.items() if name not in unused})
 
 
@@ -120,7 +123,7 @@ def status(**options: Any) -> None:
 
 
 @cic.command()
-@click.argument("question", nargs=-1, required=True)
+@click.argument("question", nargs=-1)
 @_context
 @_run
 def consult(question: tuple[str, ...], **options: Any) -> None:
@@ -148,7 +151,7 @@ def review(paths: tuple[str, ...], **options: Any) -> None:
 
 
 @cic.command()
-@click.argument("task", nargs=-1, required=True)
+@click.argument("task", nargs=-1)
 @click.option("--verify", metavar="COMMAND", help="Run this in the sandbox afterwards.")
 @_snapshot
 @_run
@@ -171,8 +174,8 @@ def jobs(**options: Any) -> None:
 @cic.command()
 @_job
 def watch(**options: Any) -> None:
-    """Follow a job and show its result. Ctrl-C leaves it running."""
-    _call("codex_job_result", until_done=True, **options)
+    """Show a job's steps as they come, then its result. Ctrl-C leaves it running."""
+    _call("codex_job_result", watch=True, **options)
 
 
 @cic.command()
@@ -180,6 +183,36 @@ def watch(**options: Any) -> None:
 def result(**options: Any) -> None:
     """Show a job's result."""
     _call("codex_job_result", **options)
+
+
+@cic.command()
+@click.option("--after", type=int, metavar="N", help="Only the steps after this one.")
+@_optional_job
+def log(**options: Any) -> None:
+    """Show a job's steps. By default, the newest job's."""
+    _call("codex_job_log", **options)
+
+
+@cic.command()
+@click.option("--stat", is_flag=True, help="Only the files, with their counts.")
+@_optional_job
+def diff(**options: Any) -> None:
+    """Show a delegate's edits so far. By default, the newest delegate's."""
+    _call("cic diff", **options)
+
+
+@cic.command()
+@click.argument("words", metavar="[JOB] MESSAGE", nargs=-1, required=True)
+@_json
+def steer(words: tuple[str, ...], **options: Any) -> None:
+    """Give a running job a correction. `-` reads stdin.
+
+    Without JOB, it goes to the one job that is running here.
+    """
+    *job, message = words
+    if len(job) > 1 or (not job and re.fullmatch("(?i)(?=.*[0-9])[0-9a-f]{4,32}", message)):
+        raise click.UsageError("Give the message as one quoted argument, after any JOB.")
+    _call("codex_job_steer", job_id=job[0] if job else None, message=_text((message,)), **options)
 
 
 @cic.command()

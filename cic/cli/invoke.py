@@ -2,47 +2,147 @@
 
 import contextlib
 import sys
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import orjson
 
+from cic.actors.dispatch import GetJob
 from cic.actors.services import Services
-from cic.cli.activity import activity_line
+from cic.cli.activity import ActivityLine
 from cic.cli.front import INTERRUPTED, Front
 from cic.cli.session import run_session
 from cic.config import Configuration
 from cic.contract.budget import Envelope
+from cic.contract.errors import ErrorResult, Failure
 from cic.contract.requests import MAX_WAIT_SECONDS
-from cic.tools.call import Call
-from cic.tools.table import TOOLS, call_tool
+from cic.tools.call import Call, Tool
+from cic.tools.table import DIFF, TOOLS, call_tool
 
 NOT_PASSED, ERROR = 1, 2
+_STEP_POLL_SECONDS = 0.2
+
+
+class _Invocation:
+    def __init__(self, services: Services, configuration: Configuration) -> None:
+        self._services, self._configuration = services, configuration
+        self.last = Call(services, configuration)
+        self._waiting_for: str | None = None
+
+    @property
+    def job_id(self) -> str | None:
+        return self._waiting_for or self.last.meta.job_id
+
+    async def call(
+        self,
+        tool: Tool,
+        progress: Callable[[str], Awaitable[None]] | None = None,
+        /,
+        **arguments: Any,
+    ) -> Envelope:
+        self.last = Call(self._services, self._configuration, progress=progress)
+        return await call_tool(tool, self.last, arguments, "full")
+
+    async def run(self, tool: Tool, arguments: dict[str, Any], line: ActivityLine) -> Envelope:
+        """Call the tool, and keep waiting for a job that outlasts the call."""
+        envelope = await self.call(tool, line.progress, **arguments)
+        if self.last.started and not tool.background:
+            return await self.result(self.last.started.job_id, line)
+        if tool.name == "codex_job_log":
+            steps = envelope.get("steps", [])
+            while envelope.get("has_more"):
+                envelope = await self.call(tool, **arguments | {"after": envelope["next_after"]})
+                steps += envelope.get("steps", [])
+            return envelope | {"steps": steps} if envelope["ok"] else envelope
+        return envelope
+
+    async def result(self, job_id: str, line: ActivityLine) -> Envelope:
+        self._waiting_for = job_id
+        wanted = {"job_id": job_id, "detail": "full", "wait_seconds": MAX_WAIT_SECONDS}
+        while True:
+            envelope = await self.call(TOOLS["codex_job_result"], line.progress, **wanted)
+            if envelope.get("error", {}).get("code") != "job_running":
+                return envelope
+
+    async def stream_steps(self, job_id: str, line: ActivityLine) -> None:
+        """Print a job's steps as they come, until it ends."""
+        from cic.cli.render import draw
+        from cic.cli.render_log import step_lines
+
+        offset, is_running = 0, True
+        with contextlib.suppress(Failure):  # Asking for the result then reports it.
+            while is_running:
+                view = await self._services.jobs.ask(GetJob(job_id, _STEP_POLL_SECONDS))
+                is_running = view.is_running
+                steps = list(self._services.store.folder(view.record.job_id).read_steps(offset))
+                if steps:
+                    offset = steps[-1][1]
+                    with line.hidden():
+                        draw(step_lines(step.model_dump() for step, _ in steps))
+                line.show(view.record.activity.describe())
+
+    async def default_job(self, tool: Tool) -> Envelope:
+        """Choose the job that a command means when it names none."""
+        listed = await self.call(TOOLS["codex_job_list"])
+        if not listed["ok"]:
+            return listed
+        jobs, problem = listed["jobs"], "There is no job here."
+        if tool is DIFF:
+            jobs = [job for job in jobs if job["kind"] == "codex_delegate"]
+            problem = "There is no delegate here."
+        elif tool.spends:
+            jobs = [job for job in jobs if job["status"] == "running"]
+            problem = (
+                f"{len(jobs)} jobs are running here; name one."
+                if jobs
+                else "No job is running here."
+            )
+        if jobs and (len(jobs) == 1 or not tool.spends):
+            return {"ok": True, "job_id": jobs[0]["job_id"]}
+        error = Failure("job_not_found", problem).error
+        return ErrorResult(error=error, meta=self.last.meta).envelope()
 
 
 def invoke(
-    name: str, front: Front | None, *, as_json: bool, until_done: bool = False, **arguments: Any
+    name: str,
+    front: Front | None,
+    *,
+    as_json: bool,
+    watch: bool = False,
+    stat: bool = False,
+    **arguments: Any,
 ) -> int:
-    tool = TOOLS[name]
+    tool = DIFF if name == DIFF.name else TOOLS[name]
+    is_run = "follow_up" in tool.request.model_fields
     # A background job's default stays "summary", for Claude's sake if it fetches the result.
     if "detail" in tool.request.model_fields and not tool.background:
         arguments["detail"] = "full"
-    if until_done:
-        arguments["wait_seconds"] = MAX_WAIT_SECONDS
-    calls: list[Call] = []
+    invocations: list[_Invocation] = []
+
+    async def answer(invocation: _Invocation) -> Envelope:
+        if "job_id" in arguments and arguments["job_id"] is None:
+            if not (chosen := await invocation.default_job(tool))["ok"]:
+                return chosen
+            arguments["job_id"] = chosen["job_id"]
+        with ActivityLine(is_wanted=watch or (is_run and not front)) as line:
+            if not watch:
+                return await invocation.run(tool, arguments, line)
+            if not as_json:
+                await invocation.stream_steps(arguments["job_id"].strip().lower(), line)
+            return await invocation.result(arguments["job_id"], line)
 
     async def command(services: Services, configuration: Configuration) -> int:
-        with activity_line(is_wanted=until_done or (tool.spends and not front)) as progress:
-            while True:
-                calls.append(Call(services, configuration, progress=progress))
-                envelope = await call_tool(tool, calls[-1], arguments, "full")
-                if not (until_done and envelope.get("error", {}).get("code") == "job_running"):
-                    break
+        invocations.append(_Invocation(services, configuration))
+        try:
+            envelope = await answer(invocations[0])
+        except BrokenPipeError:  # Nobody reads the steps any more.
+            return INTERRUPTED
         with contextlib.suppress(BrokenPipeError):
-            _print(envelope, as_json)
+            _print(envelope | {"diff": None} if stat and envelope["ok"] else envelope, as_json)
         return exit_status(envelope)
 
     status = run_session(command, front)
-    if status == INTERRUPTED and tool.spends and calls and (job_id := calls[-1].meta.job_id):
+    if status == INTERRUPTED and is_run and invocations and (job_id := invocations[0].job_id):
         with contextlib.suppress(OSError):  # The terminal may be gone.
             print(f"Cancelled. `cic result {job_id[:8]}` shows what was kept.", file=sys.stderr)
     return status

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
+from cic.cli.render_log import edit_lines, log_lines
 from cic.cli.render_run import answer_lines, listed, plan_lines
 from cic.cli.text import Line, duration, line
 from cic.contract.budget import Envelope
@@ -15,7 +16,7 @@ _TITLE_CELLS = 46  # Keeps a row of the job list within 100 columns.
 # In place of the repairs that speak of tools, arguments or the host.
 _ADVICE = {
     "job_not_found": "`cic jobs --all` lists the jobs.",
-    "timeout": "Raise --timeout, or use --background.",
+    "timeout": "Raise --timeout, or leave it out.",
     "invalid_config": "Correct or unset the named setting.",
     "unexpanded_env_placeholder": "Give the variable a value, or unset it.",
     "invalid_codex_config": "Correct Codex's config.toml, or pass --isolation ignore-config.",
@@ -26,7 +27,11 @@ _ADVICE = {
 
 
 def show(envelope: Envelope) -> None:
-    draw(envelope_lines(envelope), to_stderr=not envelope["ok"])
+    if "stat" in envelope and envelope["diff"] and not sys.stdout.isatty():
+        sys.stdout.buffer.write(envelope["diff"].encode())  # As it is, for `git apply`.
+        sys.stdout.flush()
+    else:
+        draw(envelope_lines(envelope), to_stderr=not envelope["ok"])
 
 
 def draw(lines: Iterable[Line], *, to_stderr: bool = False) -> None:
@@ -52,6 +57,8 @@ def envelope_lines(envelope: Envelope) -> Iterator[Line]:
         "codex_found": _status,
         "jobs": _jobs,
         "already_applied": _applied,
+        "steps": log_lines,
+        "stat": edit_lines,
         "job_id": _job,
     }
     return next(drawer for key, drawer in drawers.items() if key in envelope)(envelope)
@@ -67,7 +74,7 @@ def _error(envelope: Envelope) -> Iterator[Line]:
         yield line(f"Try again in {duration(error['retry_after_ms'] / 1000)}.")
     else:
         yield line(_ADVICE.get(error["code"], error["repair"]["alternative"]))
-    if envelope.keys() & {"patch", "summary", "not_in_patch"}:
+    if envelope.keys() & {"patch", "summary", "not_in_patch", "notes"}:
         yield from answer_lines(envelope)
 
 
@@ -136,6 +143,8 @@ def _jobs(envelope: Envelope) -> Iterator[Line]:
 def _job(job: Envelope) -> Iterator[Line]:
     short = job["job_id"][:8]
     yield line(f"{job['job_id']} ", _state(job))
+    for warning in job.get("meta", {}).get("compat_warnings", ()):
+        yield line((warning, "yellow"))
     if job["status"] == "running":
         yield line((f"`cic watch {short}` follows it; `cic cancel {short}` stops it.", "dim"))
     elif job.get("detail"):

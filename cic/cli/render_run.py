@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from cic.cli.text import Line, duration, line
+from cic.codex.rollout import open_command
 from cic.contract.budget import Envelope
 
 _MOST_LISTED = 30
@@ -54,10 +55,7 @@ def answer_lines(envelope: Envelope) -> Iterator[Line]:
     yield line()
     for name in ("questions", "assumptions", "next_steps"):
         yield from listed(name.replace("_", " ").capitalize(), envelope.get(name, ()))
-    for text in (envelope.get("diff") or "").split("\n")[:-1]:
-        yield line(
-            (text, "bold" if text.startswith(_FILE_HEADERS) else _DIFF_STYLES.get(text[:1], ""))
-        )
+    yield from diff_lines(envelope.get("diff") or "")
     if envelope.get("diff"):
         yield line()
     yield from _what_was_sent(envelope)
@@ -66,6 +64,14 @@ def answer_lines(envelope: Envelope) -> Iterator[Line]:
     tokens = f"{meta['usage']['total_tokens']:,} tokens" if meta.get("usage") else None
     facts = (f"job {meta['job_id'][:8]}", meta.get("model"), duration(meta["elapsed_ms"] / 1000))
     yield line((" · ".join(filter(None, (*facts, tokens))), "dim"))
+    if command := open_command(meta["cwd"], meta.get("session_id")):
+        yield line((f"Open its thread in Codex: {command}", "dim"))
+
+
+def diff_lines(diff: str) -> Iterator[Line]:
+    for text in diff.split("\n")[:-1]:
+        style = "bold" if text.startswith(_FILE_HEADERS) else _DIFF_STYLES.get(text[:1], "")
+        yield line((text, style))
 
 
 def _finding(finding: Envelope) -> Iterator[Line]:
@@ -91,7 +97,7 @@ def _finding(finding: Envelope) -> Iterator[Line]:
 
 def _patch(envelope: Envelope) -> Iterator[Line]:
     if check := envelope.get("verification"):
-        code = check["exit_code"]
+        code = check.get("exit_code")
         outcome = "did not finish" if code is None else f"exit {code}"
         yield line((f"verify: {outcome}", "green" if code == 0 else "red"), f"  {check['command']}")
         if code != 0 and check["output_tail"]:

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 import trio
 
 from cic import __version__
-from cic.actors.dispatch import Close
+from cic.actors.job import Shutdown
 from cic.actors.mailbox import Gone
 from cic.actors.services import Services
 from cic.actors.supervisor import supervise
@@ -30,7 +30,7 @@ Command = Callable[[Services, Configuration], Awaitable[int]]
 
 
 def run_session(command: Command, front: Front | None = None, advice: str = "") -> int:
-    """The command's exit status. With a `front`, background jobs run on after the command."""
+    """Run the command and return its exit status. With a `front`, background jobs outlive it."""
     gc.freeze()
     gc.enable()
     sys.setswitchinterval(0.0005)  # Python work in a thread must not stall the event loop.
@@ -84,7 +84,7 @@ async def _watch_signals(
             log.info("shutting down: %s", signal.Signals(number).name)
             command.cancel()
             with contextlib.suppress(Gone):
-                await services.jobs.ask(Close(everything=True))
+                await services.jobs.ask(Shutdown(everything=True))
 
 
 async def _watch_front(front: Front, command: trio.CancelScope) -> None:

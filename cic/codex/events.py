@@ -1,17 +1,17 @@
 """Codex's event stream, folded into a transcript of bounded size. No I/O."""
 
+import contextlib
 import re
-from collections import deque
-from collections.abc import Callable
+from collections import Counter, deque
 from typing import Any
 
 import orjson
 
 from cic.base.lines import LineSplitter
-from cic.contract.common import Usage
+from cic.contract.common import Step, Usage
 
 _LONGEST_LINE = 16 * 2**20
-_MOST_FILES = 10_000
+_OUTPUT_CHARS = 8000
 _STEP_CHARS = 2000
 _SHELL = re.compile(r"\S*sh -l?c ")
 _QUOTED = re.compile(r"""'([^']*)'?|"((?:[^"\\]|\\.)*)"?""", re.DOTALL)
@@ -24,6 +24,13 @@ def clip(text: str) -> str:
     return "".join(f"{text[:_STEP_CHARS]}x".rsplit(None, 1)[:-1]) + " …"
 
 
+def output_end(text: str) -> str:
+    """Keep the end of a command's output, from a space on, and enough of it for redaction."""
+    if len(text) <= _OUTPUT_CHARS:
+        return text
+    return "".join(f"x{text[-_OUTPUT_CHARS:]}".split(None, 1)[1:])
+
+
 def parse_usage(counts: Any) -> Usage | None:
     try:
         usage = Usage.model_validate(counts)
@@ -33,28 +40,33 @@ def parse_usage(counts: Any) -> Usage | None:
 
 
 class Transcript:
-    def __init__(self, answer_bytes: int, on_events: Callable[[int], None]) -> None:
+    def __init__(self, answer_bytes: int) -> None:
         self._answer_bytes = answer_bytes
-        self._on_events = on_events
         self._lines = LineSplitter(max(answer_bytes, _LONGEST_LINE))
+        self._steps: list[Step] = []
+        self._reported: Counter[str] = Counter()
         self.thread_id: str | None = None
         self.answer = ""
         self.answer_was_cut = False
+        self.has_worked = False
         self.completed = False
         self.turn_error: str | None = None
         self.last_error: str | None = None
         self.warnings: deque[str] = deque(maxlen=5)
         self.thread_usage: Usage | None = None
-        self.current: str | None = None
-        self.steps: deque[str] = deque(maxlen=5)
-        self.files: set[str] = set()
+        self.open_commands: dict[object, str] = {}
 
     @property
     def has_ended(self) -> bool:
         return self.completed or self.turn_error is not None
 
-    def feed(self, chunk: bytes) -> None:
-        count = 0
+    @property
+    def current(self) -> str | None:
+        return None if self.has_ended else next(reversed(self.open_commands.values()), None)
+
+    def feed(self, chunk: bytes) -> tuple[int, list[Step]]:
+        """Take in more of the stream. Returns how many events it held, and their steps."""
+        count, self._steps = 0, []
         for line in self._lines.feed(chunk):
             if line.startswith(b"{") and not self.has_ended:
                 try:
@@ -62,45 +74,64 @@ class Transcript:
                 except (ValueError, TypeError, KeyError, AttributeError):
                     continue  # Cut short, or a shape from another release.
                 count += 1
-        if count:
-            self._on_events(count)
+        return count, self._steps
+
+    def claim(self, command: str) -> bool:
+        """Say whether the stream reported this command, using up one of its reports."""
+        key = _command_key(command)
+        if was_reported := self._reported[key] > 0:
+            self._reported[key] -= 1
+        return was_reported
 
     def _take(self, event: dict[str, Any]) -> None:
         match event["type"]:
             case "thread.started":
                 self.thread_id = str(event["thread_id"])[:100]
             case "turn.completed":
-                self.completed, self.current = True, None
+                self.completed = True
                 self.thread_usage = parse_usage(event.get("usage"))
             case "turn.failed":
                 self.turn_error = str((event.get("error") or {}).get("message"))[:20_000]
             case "error":  # Retries are reported this way too, so it decides nothing.
                 self.last_error = str(event["message"])[:20_000]
-                self._step(self.last_error)
+                self._steps.append(Step(kind="notice", text=clip(self.last_error)))
             case "item.started" if event["item"]["type"] == "command_execution":
-                self.current = _command(event["item"])
+                self._open(event["item"])
             case "item.completed":
                 self._complete(event["item"])
+
+    def _open(self, item: dict[str, Any]) -> None:
+        if item.get("id") not in self.open_commands:
+            command = self.open_commands[item.get("id")] = _command(item)
+            self._reported[_command_key(command)] += 1
+            self.has_worked = True
 
     def _complete(self, item: dict[str, Any]) -> None:
         match item["type"]:
             case "command_execution":
-                self.current = None
-                self._step(f"{_command(item)} (exit {item.get('exit_code')})")
+                self._open(item)
+                command = self.open_commands.pop(item.get("id"))
+                output, code = (
+                    output_end(item.get("aggregated_output") or ""),
+                    item.get("exit_code"),
+                )
+                step = Step(kind="command", text=command, exit_code=code, output_tail=output)
             case "file_change":
-                paths = [str(change["path"])[:_STEP_CHARS] for change in item["changes"]]
-                self.files.update(paths[: _MOST_FILES - len(self.files)])
-                self._step(f"edited {', '.join(paths)}")
+                paths = ", ".join(str(change["path"]) for change in item["changes"])
+                verb = "could not edit" if item.get("status") == "failed" else "edited"
+                step = Step(kind="edit", text=clip(f"{verb} {paths}"))
             case "agent_message":  # Progress messages look the same; the last one is the answer.
                 self._keep_answer(item["text"].encode())
+                step = Step(kind="remark", text=clip(_prose(self.answer)))
             case "reasoning":
-                self._step(str(item["text"]))
-            # Codex remarks on deprecated features even when they are being switched off.
-            case "error" if "[features]" not in item["message"]:
-                self.warnings.append(clip(item["message"]))
-
-    def _step(self, text: str) -> None:
-        self.steps.append(clip(text))
+                step = Step(kind="remark", text=clip(str(item["text"])))
+            case kind:
+                # Codex remarks on deprecated features even when they are being switched off.
+                if kind == "error" and "[features]" not in item["message"]:
+                    self.warnings.append(clip(item["message"]))
+                return
+        self.has_worked = True
+        self._steps.append(step)
 
     def _keep_answer(self, text: bytes) -> None:
         self.answer_was_cut = len(text) > self._answer_bytes
@@ -112,8 +143,20 @@ class Transcript:
         self.answer = text.decode(errors="ignore")
 
 
+def _prose(message: str) -> str:
+    """Unwrap a message's summary: an output schema shapes progress messages too."""
+    with contextlib.suppress(ValueError, TypeError, KeyError):
+        return str(orjson.loads(message)["summary"])
+    return message
+
+
+def _command_key(command: str) -> str:
+    """Reduce a command to what survives quoting and clipping."""
+    return re.sub(r"\W", "", clip(command))[:80]
+
+
 def _command(item: dict[str, Any]) -> str:
-    """As the model wrote it: Codex's quoting would also hide a quoted secret from redaction."""
+    """Unquote the command, since Codex's quoting would hide a quoted secret from redaction."""
     command = clip(str(item["command"]))
     shell = _SHELL.match(command)
     return _QUOTED.sub(_unquote, command[shell.end() :]) if shell else command

@@ -16,6 +16,8 @@ _UNIT_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 
 # Applied to the terminal error alone, in order.
 _CAUSES = (
+    # Reported as a broken stream, but asking again would be stopped again.
+    ("nonzero_exit", r"reason: content_filter"),
     ("codex_auth_required", r"status:? 401\b|^Missing environment variable|(sign|log) in again"),
     (
         "codex_quota_exceeded",
@@ -26,7 +28,8 @@ _CAUSES = (
     ("input_too_large", r"ran out of room|context_length_exceeded|input_too_large"),
     (
         "codex_unavailable",
-        r"high demand|at capacity|status:? 5\d\d\b|^stream disconnected|^Connection failed",
+        r"high demand|at capacity|status:? 5\d\d\b|^stream disconnected|^Connection failed"
+        r"|request timed out|Error while reading the server response|Flex capacity unavailable",
     ),
 )
 _NOISE = re.compile(r"WARNING|^\s*\d*\s*\|")
@@ -56,7 +59,7 @@ def turn_failure(
 
 
 def startup_failure(exit_code: int | None, stderr: str) -> Failure:
-    """For a codex that ended with no terminal event."""
+    """Name the cause when codex ended with no terminal event."""
     # A config error quotes the offending line, which may hold a secret.
     lines = [line for line in stderr.splitlines() if line.strip() and not _NOISE.search(line)]
     # Only its last words count: before them it logs what it was doing, file contents included.
@@ -92,7 +95,7 @@ def _delay_ms(message: str, quota: Quota | None, now: float) -> int:
 
 
 def _stated_minute(message: str, now: float) -> float | None:
-    """Codex prints local time, and leaves the date out when it is today."""
+    """Parse the reset time. Codex prints local time, with no date when it is today."""
     if found := _CLOCK_TIME.search(message):
         month, day, year, hour, minute, half = found.groups()
         with contextlib.suppress(ValueError):

@@ -1,6 +1,6 @@
 """Fitting an envelope into what the host will show the model."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -10,7 +10,6 @@ Envelope = dict[str, Any]
 
 SUMMARY_LIMIT = 45_000
 ERROR_LIMIT = 9_000
-_CUT = "Cut to fit."
 _ROOM_FOR_HINT = 600
 _LEAST_PREVIEW = 4_000
 
@@ -31,6 +30,11 @@ _STEPS = [
 _REFUSAL = "@@ -0,0 +0,0 @@ PREVIEW ONLY, altered or cut: apply with patch.apply_command\n"
 
 
+class Fitted(NamedTuple):
+    envelope: Envelope
+    was_cut: bool
+
+
 def unappliable(preview: str) -> str:
     return _REFUSAL + preview.removeprefix(_REFUSAL)
 
@@ -45,15 +49,10 @@ def mark_preview(envelope: Envelope, preview: str) -> None:
     envelope["patch"] = envelope["patch"] | {"diff_is_exact": False}
 
 
-def was_cut(envelope: Envelope) -> bool:
-    """Whether `fit` dropped anything that the stored result has."""
-    return _CUT in (envelope["meta"].get("truncation_hint") or "")
-
-
-def fit(envelope: Envelope, detail: Detail, rest: str) -> Envelope:
-    """The envelope at this level of detail; `rest` says where anything cut can be found."""
+def fit(envelope: Envelope, detail: Detail, rest: str) -> Fitted:
+    """Cut the envelope to this level of detail; `rest` says where to find what was cut."""
     if envelope["ok"] and detail == "full":
-        return envelope
+        return Fitted(envelope, False)
     limit = (SUMMARY_LIMIT if envelope["ok"] else ERROR_LIMIT) - _ROOM_FOR_HINT
     whole = _without_detail(envelope)
     preview = whole.get("diff")
@@ -74,9 +73,9 @@ def fit(envelope: Envelope, detail: Detail, rest: str) -> Envelope:
             is_cut = True
     if is_cut:
         flags = fitted.get("meta", fitted)
-        hints = filter(None, (flags.get("truncation_hint"), f"{_CUT} {rest}"))
+        hints = filter(None, (flags.get("truncation_hint"), f"Cut to fit. {rest}"))
         flags.update(truncated=True, truncation_hint=" ".join(hints))
-    return fitted
+    return Fitted(fitted, is_cut)
 
 
 def _without_detail(envelope: Envelope) -> Envelope:

@@ -1,12 +1,12 @@
 """The enums and the parts that results and errors share."""
 
 import uuid
-from typing import Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 # A digest of the published surface; a test fails, giving the new value, when it is out of date.
-FINGERPRINT = "cic/266f0535cc84"
+FINGERPRINT = "cic/63e6a88d4044"
 
 Scope = Literal["working_tree", "staged", "branch", "commit"]
 Isolation = Literal["inherit", "ignore-config", "ignore-rules"]
@@ -19,7 +19,9 @@ Tier = Literal["consult", "propose", "apply"]
 SandboxMode = Literal["read-only", "workspace-write"]
 ScratchMode = Literal["mounted", "plain"]
 JobState = Literal["running", "done", "failed", "cancelled", "timeout"]
-Phase = Literal["preparing", "queued", "starting", "working", "verifying", "saving", "finished"]
+Phase = Literal[
+    "preparing", "queued", "starting", "working", "waiting", "verifying", "saving", "finished"
+]
 Location = Literal["in_diff", "in_file", "not_found"]
 WindowName = Literal["primary", "secondary"]
 
@@ -27,6 +29,10 @@ WindowName = Literal["primary", "secondary"]
 class Model(BaseModel):
     # Building validators on first use keeps them out of start-up.
     model_config = ConfigDict(defer_build=True)
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with these fields changed."""
+        return self.model_copy(update=changes)
 
 
 class Workspace(Model):
@@ -75,6 +81,8 @@ class ContextSummary(Model):
 
 
 class Meta(Workspace):
+    model_config = ConfigDict(frozen=True)
+
     tier: Tier = "consult"
     sandbox: SandboxMode = "read-only"
     isolation: Isolation
@@ -135,6 +143,29 @@ class Patch(Model):
     applies_cleanly: bool
     diff_is_exact: bool
     apply_command: str
+
+
+class Verification(Model):
+    command: str
+    exit_code: int | None = None
+    output_tail: str = ""
+
+
+class Step(Model):
+    """One entry of a job's log. A command with no `exit_code` did not run to its end."""
+
+    number: int = 0
+    at: str = ""
+    kind: Literal["command", "edit", "remark", "correction", "notice"]
+    text: str
+    exit_code: int | None = None
+    output_tail: str | None = None
+
+    def describe(self) -> str:
+        if self.kind == "command":
+            ending = "no exit status" if self.exit_code is None else f"exit {self.exit_code}"
+            return f"{self.text} ({ending})"
+        return f"correction: {self.text}" if self.kind == "correction" else self.text
 
 
 class Activity(Model):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from cic.contract.common import Finding, Meta, Model, Patch, ReviewFinding, Uncarried
+from cic.contract.common import Finding, Meta, Model, Patch, ReviewFinding, Uncarried, Verification
 from cic.secrets.redact import sanitize
 
 
@@ -74,9 +74,7 @@ REMEDIES: dict[str, Remedy] = {
     "worktree_error": _INSPECT,
     "nonzero_exit": _INSPECT,
     "job_failed": _INSPECT,
-    "timeout": Remedy(
-        True, "inspect_and_retry", "Raise timeout_seconds, or use the tool's _async form."
-    ),
+    "timeout": Remedy(True, "inspect_and_retry", "Raise timeout_seconds, or leave it out."),
     "invalid_json": _REPORT,
     "schema_violation": _REPORT,
     "internal_error": _REPORT,
@@ -142,8 +140,10 @@ class ErrorResult(Model):
     patch: Patch | None = None
     diff: str | None = None
     not_in_patch: list[Uncarried] | None = None
+    verification: Verification | None = None
     summary: str | None = None
     findings: Sequence[ReviewFinding | Finding] | None = None
+    notes: list[str] | None = None
     meta: Meta
 
     def envelope(self) -> dict[str, Any]:
@@ -186,9 +186,15 @@ class Failure(Exception):
             **more,
         )
 
+    def adding(self, sentence: str) -> "Failure":
+        """Return this failure with one more sentence in its message."""
+        longer = Failure(self.error.code, f"{self.error.message} {sentence}")
+        longer.error = self.error.replace(message=longer.error.message)
+        return longer
+
 
 def reason_of(rejection: Mapping[str, Any]) -> str:
-    """Why pydantic rejected a value, without the value."""
+    """Say why pydantic rejected a value, without the value."""
     is_garbled = rejection["type"] == "string_unicode"
     return "must be UTF-8" if is_garbled else rejection["msg"].removeprefix("Value error, ")
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, ConfigDict, Field, ValidationError, ValidationInfo
 
 from cic.contract.common import Detail, Isolation, Model, Scope, Untracked
 from cic.contract.errors import Failure, Problem, reason_of
@@ -24,7 +24,14 @@ def _fits_argv(text: str) -> str:
     return text
 
 
+def _unless_continuing(text: str | None, info: ValidationInfo) -> str | None:
+    if text is None and not info.data.get("follow_up"):
+        raise ValueError("is required, unless follow_up is given")
+    return text
+
+
 Text = Annotated[str, AfterValidator(_not_blank)]
+Prompt = Annotated[Text | None, AfterValidator(_unless_continuing)]
 Argument = Annotated[str, AfterValidator(_fits_argv)]
 Name = Annotated[Argument, AfterValidator(str.strip)]
 Keyword = Annotated[Name, AfterValidator(str.lower)]
@@ -61,14 +68,20 @@ class Request(Model):
 
     @classmethod
     def input_schema(cls) -> dict[str, Any]:
-        """JSON Schema without titles and null branches, which would double its size."""
-        generated = cls.model_json_schema()
-        required = generated.get("required", [])
-        properties = {}
-        for name in dict.fromkeys([*required, *generated["properties"]]):
-            field = generated["properties"][name]
+        """Build the JSON Schema, less what tells a caller nothing and would double its size."""
+
+        def lean(field: dict[str, Any]) -> dict[str, Any]:
             merged = field.pop("anyOf", [{}])[0] | field
-            properties[name] = {k: v for k, v in merged.items() if k != "title" and v is not None}
+            return {
+                key: lean(value) if key == "items" else value
+                for key, value in merged.items()
+                if key not in ("title", "maxLength") and value is not None and value is not False
+            }
+
+        generated = cls.model_json_schema()
+        required, fields = generated.get("required", []), generated["properties"]
+        first = [name for name in ("question", "task", *required) if name in fields]
+        properties = {name: lean(fields[name]) for name in dict.fromkeys([*first, *fields])}
         schema = {"type": "object", "properties": properties, "additionalProperties": False}
         return schema | ({"required": required} if required else {})
 
@@ -91,8 +104,9 @@ class WithContext(Request):
 
 class RunRequest(WithModel, Isolated):
     reasoning_effort: Keyword | None = Field(None, description="e.g. low, medium, high")
-    follow_up: JobId | None = Field(None, description="Job id whose thread to continue")
+    follow_up: JobId | None = Field(None, description="Job id to continue; inherits its options")
     timeout_seconds: int | None = None
+    wait_for_quota: bool = False
     detail: Detail = "summary"
 
 
@@ -101,7 +115,7 @@ class FromSnapshot(Isolated):
 
 
 class ConsultRequest(RunRequest, WithContext):
-    question: Text
+    question: Prompt = Field(None, validate_default=True)
 
 
 class ReviewTarget(FromSnapshot, WithContext):
@@ -122,7 +136,8 @@ class DelegatePlan(WithModel, FromSnapshot):
     task: Text
 
 
-class DelegateRequest(RunRequest, DelegatePlan):
+class DelegateRequest(RunRequest, FromSnapshot):
+    task: Prompt = Field(None, validate_default=True)
     verify: Argument | None = Field(None, description="Shell command run in the sandbox afterwards")
 
 
@@ -134,6 +149,16 @@ class JobRequest(Request):
     job_id: JobId
     # Accepted and unused: a job id works from any workspace.
     workspace_root: Argument | None = None
+
+
+class SteerRequest(Request):
+    job_id: JobId
+    message: Text
+
+
+class LogRequest(Request):
+    job_id: JobId
+    after: int = Field(0, ge=0, lt=2**31, description="Step number")
 
 
 class ApplyRequest(InWorkspace):

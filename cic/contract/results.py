@@ -20,9 +20,11 @@ from cic.contract.common import (
     SandboxMode,
     Scope,
     ScratchMode,
+    Step,
     Tier,
     Uncarried,
     Verdict,
+    Verification,
     Workspace,
 )
 
@@ -70,12 +72,6 @@ class Review(Answer):
     confidence: Confidence = "medium"
     coverage: Coverage
     untracked_included: list[str] = []
-
-
-class Verification(Model):
-    command: str
-    exit_code: int | None
-    output_tail: str
 
 
 class Delegate(Answer):
@@ -129,7 +125,34 @@ class JobStatus(JobSummary, Stamped):
     last_event_at: str | None
     event_age_ms: int | None
     activity: Activity
+    open_command: str | None
     workspace: Workspace
+
+
+class JobLog(Stamped):
+    job_id: str
+    status: JobState
+    steps: list[Step]
+    next_after: int
+    has_more: bool
+    current: str | None
+    files: list[str]
+    open_command: str | None
+
+
+class FileStat(Model):
+    path: str
+    added: int
+    removed: int
+
+
+class JobDiff(Success):
+    """What `cic diff` prints."""
+
+    job_id: str
+    status: JobState
+    stat: list[FileStat]
+    diff: str | None
 
 
 class JobList(Stamped):

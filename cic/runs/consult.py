@@ -3,42 +3,42 @@
 from cic.contract.errors import Failure
 from cic.contract.requests import ConsultRequest
 from cic.contract.results import Answer
-from cic.runs.prompts import consult_prompt
-from cic.runs.work import Site, Stage, Work
+from cic.jobs.context import JobContext
+from cic.jobs.env import refuse_oversized
+from cic.jobs.thread import CONTINUE
+from cic.runs.kind import RunKind
+from cic.runs.prompts import answer_schema, consult_prompt
 from cic.scratch.start import FolderStart, freeze_folder
+from cic.store.folder import SHADOW
 
 
-class Consult(Work[ConsultRequest]):
+class Consult(RunKind[ConsultRequest]):
     tool = "codex_consult"
-    disposable = ("git",)
+    disposable = (SHADOW,)
     _start: FolderStart
 
-    def __init__(self, request: ConsultRequest, site: Site) -> None:
-        super().__init__(request, site)
-        self._is_blank = False
-
     @property
-    def title(self) -> str:
+    def title(self) -> str | None:
         return self.request.question
 
     async def prepare(self) -> None:
-        request = self.request
-        self.site.refuse_oversized(question=request.question, extra_context=request.extra_context)
-        site = self.site
-        self._start = await freeze_folder(site.cwd, site.folder.path / "git", site.settings)
-
-    async def perform(self, stage: Stage) -> None:
-        request = self.request
-        self.launch = await stage.open_sandbox(self._start)
-        prompt = consult_prompt(
-            request.question, request.extra_context, after_edits=bool(self.site.follows)
+        request, env = self.request, self.env
+        refuse_oversized(
+            env.settings, question=request.question, extra_context=request.extra_context
         )
-        await stage.run(self.launch, [prompt])
+        self._start = await freeze_folder(env.cwd, env.folder.shadow, env.settings)
 
-    async def conclude(self, stage: Stage) -> Answer:
-        reading = await self.read(next(iter(stage.runs), None))
-        self._is_blank = reading.form == "blank"
-        return Answer(**self.answer_fields(reading))
+    async def perform(self, job: JobContext) -> None:
+        request, after_edits = self.request, bool(self.env.edits_from)
+        question = request.question or CONTINUE
+        copy = await job.open_sandbox(self._start)
+        thread = job.new_thread(copy, answer_schema(with_verdict=False))
+        prompt = consult_prompt(question, request.extra_context, after_edits=after_edits)
+        await job.run_turn(thread, prompt)
+        await job.answer_corrections()
 
-    def objection(self) -> Failure | None:
-        return Failure("invalid_json", "Codex's answer is empty.") if self._is_blank else None
+    async def conclude(self, job: JobContext) -> Answer:
+        answer = await self.parse(job, next(iter(job.threads), None))
+        if answer.form == "blank":
+            self.answer_error = Failure("invalid_json", "Codex's answer is empty.")
+        return Answer(**self.answer_fields(job, answer))

@@ -6,19 +6,20 @@ from datetime import datetime
 from typing import Any
 
 import mcp_types as types
-from mcp.server import Server
+import orjson
+from mcp.server import Server, ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from cic.contract.budget import Envelope, mark_preview
 from cic.contract.common import Activity
-from cic.server.wire import Context, tool_result
 from cic.store.records import iso
 from cic.tools.call import Call
 from cic.tools.table import TOOLS, call_tool
 
 EXTENSION = "io.modelcontextprotocol/tasks"
 
+Context = ServerRequestContext[Any]
 Task = dict[str, Any]
 
 # These polls cost no model turn, so they need no backoff.
@@ -28,6 +29,16 @@ _NO_SUCH_TASK = ("job_not_found", "invalid_arguments")
 
 class TaskParams(types.RequestParams):
     task_id: str
+
+
+def tool_result(envelope: Envelope) -> dict[str, Any]:
+    """Wrap an envelope. The text block holds all of it, since an error shows nothing else."""
+    return {
+        "resultType": "complete",
+        "content": [{"type": "text", "text": orjson.dumps(envelope).decode()}],
+        "structuredContent": envelope,
+        "isError": not envelope["ok"],
+    }
 
 
 def are_offered(context: Context) -> bool:
@@ -62,7 +73,7 @@ def _ended(job: Envelope, status: str) -> Task:
 
 
 def _damaged(task_id: str, envelope: Envelope) -> Task:
-    """The host retries a protocol error in silence, so this one ends the task instead."""
+    """End a damaged job's task, since the host would retry a protocol error in silence."""
     job = {"job_id": task_id, "started_at": iso(time.time())}
     return _working(job) | {"status": "completed", "result": tool_result(envelope)}
 

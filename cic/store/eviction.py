@@ -18,7 +18,7 @@ def holds_unapplied_edits(folder: JobFolder, record: Record) -> bool:
 
 
 def to_evict(jobs: Iterable[Stored], most: int, now: float) -> list[JobFolder]:
-    """Expired jobs, then each workspace's excess, oldest first. An unread result stays."""
+    """Choose expired jobs, then each workspace's excess, oldest first. An unread result stays."""
     doomed = []
     countable: dict[str, list[Stored]] = defaultdict(list)
     for folder, record in jobs:
@@ -34,6 +34,6 @@ def to_evict(jobs: Iterable[Stored], most: int, now: float) -> list[JobFolder]:
 def _excess(stored: list[Stored], most: int) -> list[JobFolder]:
     oldest_first = [folder for folder, _ in sorted(stored, key=lambda job: job[1].finished_at or 0)]
     read = {folder for folder in oldest_first if folder.has("read")}
-    # Checked last: one that another survey has just deleted would pass for unread.
+    # Checked last: one that another cleanup has just deleted would pass for unread.
     present = [folder for folder in oldest_first if folder.path.exists()]
     return [folder for folder in present if folder in read][: max(0, len(present) - most)]

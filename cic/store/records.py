@@ -28,6 +28,8 @@ class Record(Model):
     detail: Detail
     # In a follow-up: the newest earlier job of its thread that holds edits.
     edits_from: str | None = None
+    # Whether the job's prompt has reached its thread. If not, a follow-up sends it.
+    prompt_sent: bool = True
     meta: Meta
     state: JobState = "running"
     started_at: Timestamp

@@ -5,8 +5,9 @@ import os
 import re
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from cic.base.files import FileLock, remove
 from cic.contract.errors import Failure
@@ -42,7 +43,7 @@ class Store:
             self.ignore_file.write_text("*\n")
 
     def draft(self) -> tuple[JobFolder, FileLock]:
-        """A locked folder that is not yet a job. Give it to `publish` or `remove`."""
+        """Make a locked folder that is not yet a job. Give it to `publish` or `remove`."""
         self.prepare()
         folder = JobFolder(self._drafts / uuid.uuid4().hex)
         folder.path.mkdir(mode=0o700)
@@ -50,11 +51,17 @@ class Store:
         assert lock
         return folder, lock
 
-    def publish(self, record: Record) -> FileLock:
+    def publish(
+        self, record: Record, arguments: dict[str, Any], corrections: Iterable[str] = ()
+    ) -> FileLock:
         """Create a job that is locked and has its record from the moment it is visible."""
         draft, lock = self.draft()
         try:
             draft.write_record(record)
+            draft.write_spec(arguments)
+            draft.open_corrections()
+            for text in corrections:
+                draft.add_correction(text)
             draft.path.rename(self.jobs / record.job_id)
         except OSError:
             remove(draft.path)
@@ -67,7 +74,7 @@ class Store:
             remove(folder.path.rename(self._drafts / uuid.uuid4().hex))
 
     def delete_if_free(self, folder: JobFolder) -> bool:
-        """False if the job is in use, or the store cannot be written."""
+        """Delete the job. False if it is in use, or the store cannot be written."""
         with contextlib.suppress(OSError):
             if lock := folder.try_lock():
                 with lock:
@@ -86,7 +93,7 @@ class Store:
         return JobFolder(self.jobs / job_id)
 
     def find(self, job_id: str) -> JobFolder:
-        """The job with this id, or with the only id that starts with it."""
+        """Find the job with this id, or with the only id that starts with it."""
         if _JOB_ID.fullmatch(job_id):
             if (self.jobs / job_id / "lock").exists():
                 return self.folder(job_id)
@@ -101,7 +108,7 @@ class Store:
 
     @contextlib.contextmanager
     def sole_use_of(self, thread_id: str) -> Iterator[None]:
-        """Two runs on one Codex thread would fork its history."""
+        """Lock a Codex thread, since two runs on it would fork its history."""
         lock = FileLock.attempt(self._threads / thread_id)
         if not lock:
             message = "Another job is already continuing that thread."

@@ -1,10 +1,11 @@
-"""What a tool's handler is given: the services, and what the caller brings."""
+"""A tool, and one call of it: the services, and what the caller brings."""
 
 import contextlib
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import trio
 
@@ -13,10 +14,13 @@ from cic.base.files import remove
 from cic.base.paths import shown
 from cic.base.tasks import in_thread
 from cic.config import Configuration
+from cic.contract import requests, results
+from cic.contract.budget import Envelope
 from cic.contract.common import Meta, Workspace
 from cic.contract.errors import Failure
-from cic.runs.work import Site
+from cic.jobs.env import JobEnv
 
+_ANY = ("invalid_arguments", "invalid_config", "unexpanded_env_placeholder", "internal_error")
 _NO_ROOTS = "The client named no project folder, so the server's own was used; pass workspace_root."
 
 
@@ -33,6 +37,8 @@ class Call:
     # The client's roots. None from the command line, where the current folder is meant.
     roots: list[Path] | None = None
     progress: Callable[[str], Awaitable[None]] | None = None
+    # The job that this call has started and left running.
+    started: results.JobStarted | None = None
 
     def __post_init__(self) -> None:
         settings = self.services.settings
@@ -61,16 +67,41 @@ class Call:
                 candidate_roots=[shown(bytes(root)) for root in self.roots],
             )
         found.cwd = folder
-        self.meta = self.meta.model_copy(update=dict(found))
+        self.meta = self.meta.replace(**dict(found))
         return found
 
     @contextlib.asynccontextmanager
-    async def temporary_site(self) -> AsyncIterator[Site]:
-        """For git work that is no job: dry runs and apply."""
+    async def temporary_env(self) -> AsyncIterator[JobEnv]:
+        """Lend a folder for git work that is no job: dry runs, diffs and apply."""
         folder, lock = self.services.store.draft()
         with lock:
             try:
-                yield Site(self.services.settings, folder, self.meta)
+                yield JobEnv(self.services.settings, folder, Path(self.meta.cwd))
             finally:
                 with trio.CancelScope(shield=True):
                     await in_thread(remove, folder.path)
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A row of the tool table."""
+
+    name: str
+    description: str
+    request: type[requests.Request]
+    result: type[results.Success]
+    handler: Callable[[Call, Any], Awaitable[results.Success | Envelope]]
+    errors: tuple[str, ...] = ()
+    read_only: bool = True
+    idempotent: bool = True
+    destructive: bool = False
+    spends: bool = False
+    background: bool = False
+
+    @property
+    def error_codes(self) -> list[str]:
+        return [*dict.fromkeys((*_ANY, *self.errors))]
+
+    @property
+    def uses_roots(self) -> bool:
+        return issubclass(self.request, requests.InWorkspace)

@@ -5,7 +5,7 @@ from typing import get_args
 from cic import __version__
 from cic.contract import results
 from cic.contract.common import Scope
-from cic.tools.tool import Tool
+from cic.tools.call import Tool
 
 SERVER_NAME = "codex-in-claude"
 ERROR_RESOURCE = "codex://error-envelope"

@@ -1,13 +1,15 @@
 """Handlers of the job tools."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import trio
 
-from cic.actors.dispatch import Cancel, Consume, Fetch, ListJobs, Look
+from cic.actors.dispatch import Cancel, Consume, Fetch, GetJob, ListJobs
 from cic.base.paths import project_root
 from cic.base.tasks import in_thread
-from cic.contract.budget import Envelope, fit, was_cut
+from cic.codex.rollout import open_command
+from cic.contract.budget import Envelope, Fitted, fit
 from cic.contract.common import Detail, Workspace
 from cic.contract.errors import Failure
 from cic.contract.requests import (
@@ -17,11 +19,13 @@ from cic.contract.requests import (
     JobRequest,
     JobResultRequest,
     JobStatusRequest,
+    SteerRequest,
 )
 from cic.contract.results import Applied, JobList, JobStatus, JobSummary
-from cic.jobs.view import JobView
-from cic.runs.delegate.carry import apply_job
-from cic.runs.delegate.edits import still_applies
+from cic.jobs.edits import still_applies
+from cic.jobs.env import refuse_oversized
+from cic.jobs.state import JobView
+from cic.runs.delegate.rebase import apply_job
 from cic.store.records import iso
 from cic.tools.call import Call
 
@@ -30,47 +34,53 @@ _PROGRESS_GAP_SECONDS = 0.2
 
 
 async def wait(call: Call, job_id: str, seconds: float) -> JobView:
-    """The job at its end or after `seconds`, with progress meanwhile. Never cancels the job."""
+    """Wait for the job's end or for `seconds`, sending progress. This never cancels the job."""
     jobs = call.services.jobs
     if not (call.progress and seconds):
-        return await jobs.ask(Look(job_id, seconds))
+        return await jobs.ask(GetJob(job_id, seconds))
     deadline = trio.current_time() + seconds
 
     def at_most(step: float) -> float:
         return max(0, min(step, deadline - trio.current_time()))
 
-    view = await jobs.ask(Look(job_id))
+    view = await jobs.ask(GetJob(job_id))
     while view.is_running and at_most(1):
         seen = view.record.activity
         await call.progress(seen.describe())
-        view = await jobs.ask(Look(job_id, at_most(_PROGRESS_GAP_SECONDS)))
+        view = await jobs.ask(GetJob(job_id, at_most(_PROGRESS_GAP_SECONDS)))
         if view.is_running:
-            view = await jobs.ask(Look(job_id, at_most(HEARTBEAT_SECONDS), seen))
+            view = await jobs.ask(GetJob(job_id, at_most(HEARTBEAT_SECONDS), seen))
     return view
 
 
-def require_ended(view: JobView) -> None:
+def require_ended(view: JobView, advice: str = "") -> None:
     if view.is_running:
         raise Failure(
             "job_running",
-            f"The job is still running ({view.record.activity.describe()}).",
+            f"The job is still running ({view.record.activity.describe()}). {advice}".strip(),
             retry_after_ms=view.poll_after_ms,
             arguments={"job_id": view.record.job_id},
         )
 
 
-async def deliver(call: Call, view: JobView, detail: Detail | None, *, recheck: bool) -> Envelope:
-    """`recheck` asks git again whether the patch applies: the user may have moved on."""
+async def deliver(call: Call, view: JobView, detail: Detail | None, *, recheck: bool) -> Fitted:
+    """Fetch a job's result. `recheck` asks git again whether its patch applies."""
     record, services = view.record, call.services
     call.meta = record.meta
     require_ended(view)
-    envelope = await services.jobs.ask(Fetch(record))
+    outcome = await services.jobs.ask(Fetch(record))
     folder = services.store.folder(record.job_id)
-    if recheck and (patch := envelope.get("patch")):
+    if recheck and outcome.patch:
         applies = await still_applies(folder, services.settings)
-        envelope = envelope | {"patch": patch | {"applies_cleanly": applies}}
+        patch = outcome.patch.replace(applies_cleanly=applies)
+        outcome = replace(outcome, result=outcome.result.replace(patch=patch))
     rest = f"All of it is in {folder.result_path}."
-    return await in_thread(fit, envelope, detail or record.detail, rest)
+    return await in_thread(lambda: fit(outcome.envelope(), detail or record.detail, rest))
+
+
+def open_command_of(view: JobView) -> str | None:
+    meta = view.record.meta
+    return None if view.is_running else open_command(meta.cwd, meta.session_id)
 
 
 def summarize(view: JobView) -> JobSummary:
@@ -103,6 +113,7 @@ def describe(view: JobView, now: float) -> JobStatus:
         last_event_at=iso(last_event) if last_event else None,
         event_age_ms=max(0, int((now - last_event) * 1000)) if last_event else None,
         activity=record.activity,
+        open_command=open_command_of(view),
         workspace=Workspace(
             cwd=record.meta.cwd,
             workspace_source=record.meta.workspace_source,
@@ -118,19 +129,34 @@ async def job_status(call: Call, request: JobStatusRequest) -> JobStatus:
 
 async def job_result(call: Call, request: JobResultRequest) -> Envelope:
     view = await wait(call, request.job_id, request.wait_seconds)
-    return await deliver(call, view, request.detail, recheck=True)
+    return (await deliver(call, view, request.detail, recheck=True)).envelope
 
 
 async def job_consume_result(call: Call, request: ConsumeRequest) -> Envelope:
-    view = await call.services.jobs.ask(Look(request.job_id))
-    envelope = await deliver(call, view, request.detail, recheck=True)
-    await call.services.jobs.ask(Consume(view.record, not was_cut(envelope)))
+    view = await call.services.jobs.ask(GetJob(request.job_id))
+    envelope, was_cut = await deliver(call, view, request.detail, recheck=True)
+    await call.services.jobs.ask(Consume(view.record, not was_cut))
     return envelope
 
 
 async def job_cancel(call: Call, request: JobRequest) -> JobStatus:
     view = await call.services.jobs.ask(Cancel(request.job_id))
     return describe(view, call.services.store.now())
+
+
+async def job_steer(call: Call, request: SteerRequest) -> JobStatus:
+    services = call.services
+    view = await services.jobs.ask(GetJob(request.job_id))
+    job_id = view.record.job_id
+    folder = services.store.folder(job_id)
+    undelivered = "".join(folder.read_corrections().values())
+    refuse_oversized(services.settings, message=undelivered + request.message)
+    if not (view.is_running and folder.add_correction(request.message)):
+        message = (
+            f'That job has finished. Send the message in a new run, with follow_up="{job_id}".'
+        )
+        raise Failure("invalid_arguments", message, field="job_id", arguments={"follow_up": job_id})
+    return describe(view, services.store.now())
 
 
 async def job_list(call: Call, request: JobListRequest) -> JobList:
@@ -143,9 +169,9 @@ async def job_list(call: Call, request: JobListRequest) -> JobList:
 
 
 async def apply(call: Call, request: ApplyRequest) -> Applied:
-    view = await call.services.jobs.ask(Look(request.job_id, for_its_patch=True))
-    call.meta.tier, call.meta.sandbox = "apply", "workspace-write"
+    view = await call.services.jobs.ask(GetJob(request.job_id, for_its_patch=True))
+    call.meta = call.meta.replace(tier="apply", sandbox="workspace-write")
     require_ended(view)
     call.resolve_workspace(view.record.meta.cwd if call.roots else view.record.project)
-    async with call.temporary_site() as site:
-        return await apply_job(call.services.store.folder(view.record.job_id), site)
+    async with call.temporary_env() as env:
+        return await apply_job(call.services.store.folder(view.record.job_id), env)

@@ -1,79 +1,105 @@
 """Handlers of the tools that run Codex, and of their dry runs."""
 
+import math
 from typing import Any
 
 import trio
 
-from cic.actors.dispatch import Cancel, Look, Submit
-from cic.config import BOUNDS, clamp
+from cic.actors.dispatch import Cancel, Detach, GetJob, Submit
 from cic.contract.budget import Envelope
 from cic.contract.requests import DelegatePlan, Isolated, ReviewTarget, RunRequest
 from cic.contract.results import DelegateDryRun, DryRun, JobStarted
-from cic.jobs.view import JobView
+from cic.jobs.spec import resolve
+from cic.jobs.state import JobView
 from cic.runs.delegate.plan import delegate_dry_run
 from cic.runs.delegate.run import Delegate
+from cic.runs.kind import RunKind
 from cic.runs.review.run import Review, review_dry_run
-from cic.runs.work import Work
 from cic.tools.call import Call
 from cic.tools.jobs import deliver, describe, require_ended, wait
 
+_STOPPING_SECONDS = 15  # For a job that has reached its deadline to store its work.
+
 
 def _describe_call(
-    call: Call, tier: type[Work[Any]], request: Isolated, workspace: str | None
+    call: Call, kind: type[RunKind[Any]], request: Isolated, workspace: str | None
 ) -> None:
-    call.meta.tier, call.meta.sandbox = tier.tier, tier.sandbox
-    call.meta.isolation = request.isolation or call.meta.isolation
+    isolation = request.isolation or call.meta.isolation
+    call.meta = call.meta.replace(tier=kind.tier, sandbox=kind.sandbox, isolation=isolation)
     call.resolve_workspace(workspace)
 
 
 async def _submit(
-    call: Call, tier: type[Work[Any]], request: RunRequest, *, background: bool
+    call: Call, kind: type[RunKind[Any]], request: RunRequest, *, background: bool
 ) -> JobView:
-    settings, jobs = call.services.settings, call.services.jobs
-    follows = None
+    services, follows = call.services, None
     if request.follow_up:
-        earlier = await jobs.ask(Look(request.follow_up, for_its_patch=True))
+        earlier = await services.jobs.ask(GetJob(request.follow_up, for_its_patch=True))
         require_ended(earlier)
         follows = earlier.record
     _describe_call(
-        call, tier, request, request.workspace_root or (follows.meta.cwd if follows else None)
+        call, kind, request, request.workspace_root or (follows.meta.cwd if follows else None)
     )
-    shortest, longest = BOUNDS["timeout_seconds"]
-    usual = settings.job_max_seconds if background else settings.timeout_seconds
-    asked = usual if request.timeout_seconds is None else request.timeout_seconds
-    call.meta.timeout_seconds = clamp(asked, shortest, usual if background else longest)
-    meta = call.meta.model_copy(update={"model": request.model or settings.model})
-    return await jobs.ask(Submit(tier, request, meta, background, follows, call.roots or ()))
+    spec = resolve(
+        request,
+        call.meta,
+        services.settings,
+        services.store,
+        background=background,
+        follows=follows,
+        roots=call.roots or (),
+    )
+    call.meta = call.meta.replace(timeout_seconds=spec.meta.timeout_seconds)
+    view = await services.jobs.ask(Submit(kind, spec))
+    call.meta = view.record.meta
+    return view
 
 
-async def run_and_wait(tier: type[Work[Any]], call: Call, request: RunRequest) -> Envelope:
-    view = await _submit(call, tier, request, background=False)
-    job_id = call.meta.job_id = view.record.job_id
+def _started(call: Call, view: JobView) -> JobStarted:
+    status = describe(view, call.services.store.now())
+    call.started = JobStarted(**dict(status), meta=view.record.meta)
+    return call.started
+
+
+async def run_and_wait(kind: type[RunKind[Any]], call: Call, request: RunRequest) -> Envelope:
+    """Start a job and wait for it. One that outlasts the wait runs on in the background."""
+    view = await _submit(call, kind, request, background=False)
+    jobs, job_id = call.services.jobs, view.record.job_id
+    seconds: float = call.services.settings.timeout_seconds
+    if request.timeout_seconds is not None:  # Only a wait for quota can outlast a deadline.
+        deadline = view.record.meta.timeout_seconds
+        seconds = deadline + _STOPPING_SECONDS if request.wait_for_quota else math.inf
     try:
-        view = await wait(call, job_id, float("inf"))
-    finally:
+        view = await wait(call, job_id, seconds)
         if view.is_running:
-            with trio.CancelScope(shield=True):
-                await call.services.jobs.ask(Cancel(job_id))
-    return await deliver(call, view, request.detail, recheck=False)
+            view = await jobs.ask(Detach(job_id))
+    except BaseException:
+        with trio.CancelScope(shield=True):
+            await jobs.ask(Cancel(job_id))
+        raise
+    if view.is_running:
+        call.meta = _started(call, view).meta
+        require_ended(view, "It goes on in the background: wait for it with codex_job_result.")
+    return (await deliver(call, view, request.detail, recheck=False)).envelope
 
 
-async def run_in_background(tier: type[Work[Any]], call: Call, request: RunRequest) -> JobStarted:
-    view = await _submit(call, tier, request, background=True)
-    return JobStarted(**dict(describe(view, call.services.store.now())), meta=view.record.meta)
+async def run_in_background(
+    kind: type[RunKind[Any]], call: Call, request: RunRequest
+) -> JobStarted:
+    return _started(call, await _submit(call, kind, request, background=True))
 
 
 async def dry_run(call: Call, request: ReviewTarget) -> DryRun:
     _describe_call(call, Review, request, request.workspace_root)
-    call.meta.security_warnings = [
+    warnings = [
         f"Codex's MCP server {name!r} stays on if it is configured (MCP_SERVERS)."
         for name in call.services.settings.mcp_servers
     ]
-    async with call.temporary_site() as site:
-        return await review_dry_run(request, site)
+    async with call.temporary_env() as env:
+        return await review_dry_run(request, env, call.meta.replace(security_warnings=warnings))
 
 
 async def plan_delegate(call: Call, request: DelegatePlan) -> DelegateDryRun:
     _describe_call(call, Delegate, request, request.workspace_root)
-    async with call.temporary_site() as site:
-        return await delegate_dry_run(request, site)
+    async with call.temporary_env() as env:
+        return await delegate_dry_run(request, env, call.meta)

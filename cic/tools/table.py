@@ -16,14 +16,13 @@ from cic.contract.common import Detail
 from cic.contract.errors import ErrorResult, Failure, store_failure
 from cic.runs.consult import Consult
 from cic.runs.delegate.run import Delegate
+from cic.runs.kind import RunKind
 from cic.runs.review.run import Review
-from cic.runs.work import Work
-from cic.tools import info, jobs, runs
-from cic.tools.call import Call
+from cic.tools import info, jobs, log, runs
+from cic.tools.call import Call, Tool
 from cic.tools.capabilities import capabilities
-from cic.tools.tool import Tool
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _WORKSPACE = ("invalid_workspace_root", "workspace_outside_roots", "store_unavailable")
 _GIT = ("not_a_git_repo", "git_unavailable", "worktree_error", "missing_objects")
@@ -40,31 +39,31 @@ _RUN = (
 
 
 def _both_forms(
-    tier: type[Work[Any]],
+    kind: type[RunKind[Any]],
     request: type[requests.RunRequest],
     result: type[results.Success],
     description: str,
     errors: tuple[str, ...] = (),
 ) -> Iterator[Tool]:
     waiting = Tool(
-        tier.tool,
-        f"{description} Spends quota. Waits (default 180 s); for longer work use the _async form.",
+        kind.tool,
+        f"{description} Spends quota. Waits 180 s, then runs on as a background job.",
         request,
         result,
-        partial(runs.run_and_wait, tier),
+        partial(runs.run_and_wait, kind),
         (*_RUN, *errors),
-        read_only=tier.sandbox == "read-only",
+        read_only=kind.sandbox == "read-only",
         idempotent=False,
         spends=True,
     )
     yield waiting
     yield replace(
         waiting,
-        name=f"{tier.tool}_async",
-        description=f"{description} Spends quota. Runs in the background (default limit 30 min). "
-        "Unless the result is delivered to you, call codex_job_result with wait_seconds.",
+        name=f"{kind.tool}_async",
+        description=f"{description} Spends quota. Runs in the background, for up to 30 min. "
+        "Unless the result is delivered to you, wait with codex_job_result.",
         result=results.JobStarted,
-        handler=partial(runs.run_in_background, tier),
+        handler=partial(runs.run_in_background, kind),
         background=True,
     )
 
@@ -162,6 +161,25 @@ _TABLE = (
         idempotent=False,
     ),
     Tool(
+        "codex_job_log",
+        "Free. A job's steps, and the files it has changed so far.",
+        requests.LogRequest,
+        results.JobLog,
+        log.job_log,
+        _JOB,
+    ),
+    Tool(
+        "codex_job_steer",
+        "Give a running job a correction; it keeps its work. Spends quota.",
+        requests.SteerRequest,
+        results.JobStatus,
+        jobs.job_steer,
+        (*_JOB, "input_too_large", "store_unavailable"),
+        read_only=False,
+        idempotent=False,
+        spends=True,
+    ),
+    Tool(
         "codex_job_cancel",
         "Stop a job. Edits made so far are kept as a partial patch.",
         requests.JobRequest,
@@ -191,6 +209,8 @@ _TABLE = (
     ),
 )
 TOOLS = {tool.name: tool for tool in _TABLE}
+# Only the command line offers it.
+DIFF = Tool("cic diff", "", requests.JobRequest, results.JobDiff, log.job_diff)
 
 
 def offered(settings: Settings) -> list[Tool]:
@@ -198,13 +218,13 @@ def offered(settings: Settings) -> list[Tool]:
 
 
 def _shaped(result: results.Success, detail: Detail) -> Envelope:
-    return fit(result.envelope(), detail, "The `cic` command prints all of it.")
+    return fit(result.envelope(), detail, "The `cic` command prints all of it.").envelope
 
 
 async def call_tool(
     tool: Tool, call: Call, arguments: dict[str, Any], detail: Detail = "summary"
 ) -> Envelope:
-    """Always an envelope. `detail` is for the tools that take no such argument themselves."""
+    """Call a tool and return its envelope, never raising. `detail` is for tools without one."""
     started = trio.current_time()
     try:
         if call.configuration.problem:
@@ -223,7 +243,7 @@ async def call_tool(
     except OSError as error:
         failure = store_failure(error)
     except Exception as error:
-        log.exception("%s crashed", tool.name)
+        logger.exception("%s crashed", tool.name)
         failure = Failure("internal_error", f"{tool.name} crashed ({type(error).__name__}).")
-    meta = call.meta.model_copy(update={"elapsed_ms": int((trio.current_time() - started) * 1000)})
-    return fit(ErrorResult(error=failure.error, meta=meta).envelope(), detail, "")
+    meta = call.meta.replace(elapsed_ms=int((trio.current_time() - started) * 1000))
+    return fit(ErrorResult(error=failure.error, meta=meta).envelope(), detail, "").envelope

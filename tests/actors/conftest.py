@@ -1,12 +1,12 @@
 import pytest
 import trio
 
-from tests.support.studio import Studio
+from tests.support.mock_clock import MockClockServer
 
 
 @pytest.fixture
-async def studio(nursery, tmp_path, monkeypatch):
-    """`studio(**settings)` starts a server. The test itself must ask for `autojump_clock`."""
+async def mock_clock_server(nursery, tmp_path, monkeypatch):
+    """Starts a server with the given settings. The test itself must ask for `autojump_clock`."""
 
     async def inline(function, *arguments):  # The clock would jump while a real thread worked.
         await trio.lowlevel.checkpoint()
@@ -16,7 +16,7 @@ async def studio(nursery, tmp_path, monkeypatch):
     started = []
 
     def start(**settings):
-        started.append(Studio(tmp_path.resolve(), **settings))
+        started.append(MockClockServer(tmp_path.resolve(), **settings))
         nursery.start_soon(started[-1].run)
         return started[-1]
 

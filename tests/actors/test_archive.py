@@ -6,7 +6,7 @@ import os
 import pytest
 import trio
 
-from tests.support.studio import EPOCH, pretend
+from tests.support.mock_clock import EPOCH, fake_run
 
 
 def edit_record(server, job_id, /, **changes):
@@ -14,9 +14,9 @@ def edit_record(server, job_id, /, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
-async def test_a_job_is_kept_for_its_owners_ttl_from_its_end(autojump_clock, studio):
-    server, hasty = studio(job_ttl=100), studio(job_ttl=60)
-    job_id = await server.start(pretend(10))
+async def test_a_job_is_kept_for_its_owners_ttl_from_its_end(autojump_clock, mock_clock_server):
+    server, hasty = mock_clock_server(job_ttl=100), mock_clock_server(job_ttl=60)
+    job_id = await server.start(fake_run(10))
     assert (await server.status(job_id))["expires_at"] is None
 
     await trio.sleep(109)
@@ -28,10 +28,10 @@ async def test_a_job_is_kept_for_its_owners_ttl_from_its_end(autojump_clock, stu
     assert not [*server.store.jobs.iterdir()]
 
 
-async def test_the_count_cap_takes_only_results_that_were_read(autojump_clock, studio):
-    server = studio(job_max_count=2, job_ttl=60)
+async def test_the_count_cap_takes_only_results_that_were_read(autojump_clock, mock_clock_server):
+    server = mock_clock_server(job_max_count=2, job_ttl=60)
     (server.top / "elsewhere").mkdir()
-    running = await server.start(pretend(99))
+    running = await server.start(fake_run(99))
     await trio.sleep(1)
     elsewhere = await server.finish(workspace_root=str(server.top / "elsewhere"))
     unread, read = await server.finish(), await server.finish()
@@ -50,12 +50,12 @@ async def test_the_count_cap_takes_only_results_that_were_read(autojump_clock, s
 
 
 async def test_foreground_results_reach_their_callers_whatever_the_cap(
-    autojump_clock, studio, nursery
+    autojump_clock, mock_clock_server, nursery
 ):
-    server, results = studio(job_max_count=1), []
+    server, results = mock_clock_server(job_max_count=1), []
 
     async def call():
-        results.append((await server.foreground(pretend(1)))["ok"])
+        results.append((await server.foreground(fake_run(1)))["ok"])
 
     for _ in range(12):
         nursery.start_soon(call)
@@ -65,10 +65,10 @@ async def test_foreground_results_reach_their_callers_whatever_the_cap(
     assert len(await server.states()) == 1
 
 
-async def test_consuming_deletes_only_what_was_delivered_whole(autojump_clock, studio):
-    server = studio()
+async def test_consuming_deletes_only_what_was_delivered_whole(autojump_clock, mock_clock_server):
+    server = mock_clock_server()
     short, long, broken = [await server.finish(text) for text in ("brief", "long " * 20_000, "x")]
-    running = await server.start(pretend(9))
+    running = await server.start(fake_run(9))
     (server.store.jobs / broken / "result.json").write_text('{"ok": true, "meta": 1}')
 
     replies = [
@@ -98,8 +98,10 @@ async def test_consuming_deletes_only_what_was_delivered_whole(autojump_clock, s
     ],
     ids=str,
 )
-async def test_a_damaged_record_is_reported_for_that_job_alone(autojump_clock, studio, damage):
-    server = studio()
+async def test_a_damaged_record_is_reported_for_that_job_alone(
+    autojump_clock, mock_clock_server, damage
+):
+    server = mock_clock_server()
     good, bad = await server.finish(), await server.finish()
     record = server.store.jobs / bad / "record.json"
     if isinstance(damage, dict):
@@ -121,9 +123,11 @@ async def test_a_damaged_record_is_reported_for_that_job_alone(autojump_clock, s
 
 
 @pytest.mark.parametrize("is_own", [True, False])
-async def test_a_running_job_with_a_damaged_record_can_be_cancelled(autojump_clock, studio, is_own):
-    server, other = studio(), studio()
-    job_id = await server.start(pretend(99))
+async def test_a_running_job_with_a_damaged_record_can_be_cancelled(
+    autojump_clock, mock_clock_server, is_own
+):
+    server, other = mock_clock_server(), mock_clock_server()
+    job_id = await server.start(fake_run(99))
     await trio.sleep(1)
     (server.store.jobs / job_id / "record.json").write_text("{")
 
@@ -133,9 +137,9 @@ async def test_a_running_job_with_a_damaged_record_can_be_cancelled(autojump_clo
 
 
 async def test_an_owner_that_died_between_result_and_record_has_lost_nothing(
-    autojump_clock, studio
+    autojump_clock, mock_clock_server
 ):
-    server = studio()
+    server = mock_clock_server()
     whole, unreadable = await server.finish("paid for"), await server.finish()
     await trio.sleep(1)
     for job_id in (whole, unreadable):
@@ -150,8 +154,8 @@ async def test_an_owner_that_died_between_result_and_record_has_lost_nothing(
     assert result.read_text() == '{"ok": false, "meta": {}, "error": 3}'
 
 
-async def test_what_is_not_ours_is_left_alone(autojump_clock, studio):
-    server = studio(job_max_count=1, job_ttl=60)
+async def test_what_is_not_ours_is_left_alone(autojump_clock, mock_clock_server):
+    server = mock_clock_server(job_max_count=1, job_ttl=60)
     await server.finish()
     jobs = server.store.jobs
     foreign = [server.top / "state" / ("a" * 32), jobs / ("b" * 32), jobs / "notes"]

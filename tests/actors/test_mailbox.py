@@ -5,7 +5,6 @@ import pytest
 import trio
 
 from cic.actors.mailbox import Gone, Mailbox, Message
-from cic.actors.supervisor import MAX_RESTARTS, RESTART_WINDOW_SECONDS, keep_alive
 from cic.base.memo import Memo
 from cic.base.tasks import together
 from cic.contract.errors import Failure
@@ -34,7 +33,7 @@ class Counter:
 @pytest.fixture
 async def mailbox(nursery):
     made = Mailbox("Counter")
-    nursery.start_soon(keep_alive, made, Counter)
+    nursery.start_soon(made.serve, Counter().handle)
     return made
 
 
@@ -45,7 +44,7 @@ async def outcome(mailbox, message):
         return failure.error.code
 
 
-async def test_a_slow_letter_holds_up_no_other(autojump_clock, mailbox):
+async def test_a_slow_request_holds_up_no_other(autojump_clock, mailbox):
     assert await together(lambda: mailbox.ask(Count(9)), lambda: mailbox.ask(Count(1))) == [2, 1]
 
 
@@ -63,7 +62,7 @@ async def test_a_reply_that_was_finished_despite_the_cancel_arrives(autojump_clo
     assert reply == 1
 
 
-async def test_expected_errors_reach_the_asker_and_restart_nothing(autojump_clock, mailbox):
+async def test_expected_errors_reach_the_asker(autojump_clock, mailbox):
     await mailbox.ask(Count())
     errors = Failure("job_not_found", "x"), OSError(errno.ENOSPC, "full")
 
@@ -73,41 +72,18 @@ async def test_expected_errors_reach_the_asker_and_restart_nothing(autojump_cloc
     assert await mailbox.ask(Count()) == 2
 
 
-async def test_a_crash_fails_one_letter_and_restarts_the_actor(autojump_clock, mailbox, caplog):
-    await mailbox.ask(Count())
+async def test_a_crash_fails_one_request_however_often_it_comes(autojump_clock, mailbox, caplog):
+    crashes = [lambda: outcome(mailbox, Count(1, KeyError()))] * 50
 
-    replies = await together(
-        lambda: outcome(mailbox, Count(5)), lambda: outcome(mailbox, Count(1, KeyError()))
-    )
+    replies = await together(lambda: outcome(mailbox, Count(5)), *crashes)
 
-    assert replies == [2, "internal_error"]
-    assert await mailbox.ask(Count()) == 1
-    assert "Counter crashed; restarting it" in caplog.text
+    assert replies == [1, *["internal_error"] * 50]
+    assert "Counter failed on Count" in caplog.text
 
 
-async def test_rare_crashes_and_one_burst_never_end_the_actor(autojump_clock, mailbox):
-    await together(*[lambda: outcome(mailbox, Count(1, KeyError()))] * 3 * MAX_RESTARTS)
-    for _ in range(3 * MAX_RESTARTS):
-        await outcome(mailbox, Count(RESTART_WINDOW_SECONDS / MAX_RESTARTS + 1, KeyError()))
+async def test_a_closed_mailbox_leaves_nobody_waiting(autojump_clock, mailbox):
+    mailbox.close()
 
-    assert await mailbox.ask(Count()) == 1
-
-
-async def test_an_actor_that_keeps_crashing_is_given_up_and_leaves_nobody_waiting(
-    autojump_clock, nursery
-):
-    mailbox = Mailbox("Counter")
-
-    async def crash_often():
-        return [await outcome(mailbox, Count(1, KeyError())) for _ in range(MAX_RESTARTS + 1)]
-
-    async def serve():
-        with pytest.RaisesGroup(KeyError):
-            await keep_alive(mailbox, Counter)
-
-    replies = await together(serve, crash_often, lambda: outcome(mailbox, Count(1000)))
-
-    assert {*replies[1], replies[2]} == {"internal_error"}
     with pytest.raises(Gone):
         await mailbox.ask(Count())
 

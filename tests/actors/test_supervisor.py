@@ -1,29 +1,30 @@
 """Crashes inside the process, and a disk that refuses a result."""
 
 import errno
+from dataclasses import replace
+from unittest import mock
 
 import pytest
 import trio
 
-from cic.actors import job
-from cic.actors.archive import Archive
-from cic.actors.dispatch import Close
-from cic.actors.job import PATIENCE_SECONDS, JobActor
+from cic.actors.job import PATIENCE_SECONDS, JobActor, Shutdown
 from cic.actors.mailbox import Message
-from cic.actors.supervisor import MAX_RESTARTS, supervise
+from cic.actors.supervisor import supervise
 from cic.actors.worktree import LeaseTree
 from cic.base.files import FileLock
 from cic.base.tasks import together
 from cic.contract.errors import Failure
+from cic.jobs.archive import Archive
 from cic.store.folder import JobFolder
-from tests.support.studio import Studio, pretend, raising
+from tests.support.mock_clock import MockClockServer, fake_run, raising
 
 
-async def lease(work, stage):
-    work.meta.tier = "propose"
-    stage.held = await stage._services.worktrees.ask(
-        LeaseTree(work.site.cwd, work.site.folder.path)
-    )
+async def lease(run, job):
+    run.tier, actor = "propose", job._host
+    job.spec = replace(job.spec, meta=job.spec.meta.replace(tier="propose"))
+    tree = await actor._services.worktrees.ask(LeaseTree(run.env.cwd, run.env.folder.path))
+    actor._leases.append(tree)
+    job.progress.on_change()
 
 
 @pytest.fixture
@@ -41,11 +42,13 @@ def full_disk(monkeypatch):
 
 
 @pytest.mark.parametrize("step", ["perform", "conclude"])
-async def test_a_tier_that_raises_fails_its_own_job_alone(autojump_clock, studio, step):
-    server = studio()
-    bystander = await server.start(pretend(5))
+async def test_a_run_kind_that_raises_fails_its_own_job_alone(
+    autojump_clock, mock_clock_server, step
+):
+    server = mock_clock_server()
+    bystander = await server.start(fake_run(5))
 
-    result = await server.foreground(pretend(1, **{step: raising(KeyError("private"))}))
+    result = await server.foreground(fake_run(1, **{step: raising(KeyError("private"))}))
 
     assert result["error"]["code"] == "job_failed"
     assert "private" not in str(result)
@@ -53,9 +56,11 @@ async def test_a_tier_that_raises_fails_its_own_job_alone(autojump_clock, studio
     assert (await server.result(bystander, wait_seconds=9))["ok"]
 
 
-async def test_a_job_stays_cancelled_if_saving_its_work_fails_too(autojump_clock, studio):
-    server, full = studio(), OSError(errno.ENOSPC, "No space left on device")
-    job_id = await server.start(pretend(99, perform=lease, conclude=raising(full)))
+async def test_a_job_stays_cancelled_if_saving_its_work_fails_too(
+    autojump_clock, mock_clock_server
+):
+    server, full = mock_clock_server(), OSError(errno.ENOSPC, "No space left on device")
+    job_id = await server.start(fake_run(99, perform=lease, conclude=raising(full)))
     await trio.sleep(1)
 
     status = await server.call("job_cancel", job_id=job_id)
@@ -66,12 +71,12 @@ async def test_a_job_stays_cancelled_if_saving_its_work_fails_too(autojump_clock
 
 
 async def test_a_job_actor_that_crashes_frees_its_lock_and_its_tree(
-    autojump_clock, studio, monkeypatch
+    autojump_clock, mock_clock_server, monkeypatch
 ):
-    server = studio()
-    monkeypatch.setattr(job, "conclude", lambda *_, **__: 1 / 0)
+    server = mock_clock_server()
+    monkeypatch.setattr(JobActor, "_conclude", raising(KeyError()))
 
-    result = await server.foreground(pretend(1, perform=lease))
+    result = await server.foreground(fake_run(1, perform=lease))
     await trio.sleep(1)
 
     assert result["error"]["code"] == "job_failed"
@@ -81,71 +86,97 @@ async def test_a_job_actor_that_crashes_frees_its_lock_and_its_tree(
         assert not (slot / "owner").is_symlink()
 
 
-@pytest.mark.parametrize("method", ["_attempt", "_keep_in_touch"])
 async def test_a_job_actor_that_crashes_early_leaves_nobody_waiting(
-    autojump_clock, studio, monkeypatch, method
+    autojump_clock, mock_clock_server, monkeypatch
 ):
-    server = studio()
-    monkeypatch.setattr(JobActor, method, raising(KeyError()))
+    server = mock_clock_server()
+    monkeypatch.setattr(JobActor, "_perform", raising(KeyError()))
 
-    with trio.fail_after(60), pytest.raises(Failure, match="JobActor has stopped"):
-        await server.start(pretend(prepare=lambda *_: trio.sleep(1)))
+    with trio.fail_after(60), pytest.raises(Failure, match="crashed"):
+        await server.start(fake_run())
 
-    await trio.sleep(1)
-    assert [*(await server.states()).values()] == ["failed"]
+    assert "running" not in (await server.states()).values()
+
+
+async def test_a_crash_in_syncing_with_the_store_harms_no_job(
+    autojump_clock, mock_clock_server, monkeypatch
+):
+    monkeypatch.setattr(
+        JobFolder, "read_corrections", mock.Mock(side_effect=[KeyError, *[{}] * 99])
+    )
+
+    assert (await mock_clock_server().foreground(fake_run(1)))["ok"]
+
+
+async def test_saving_is_shielded_from_a_cancel_a_deadline_and_a_shutdown(
+    autojump_clock, mock_clock_server
+):
+    async def save_slowly(*_):
+        await trio.sleep(5)
+        saved.append(True)
+
+    server, other, saved = mock_clock_server(), mock_clock_server(), []
+    job_id = await server.start(fake_run(99, conclude=save_slowly), "kept", timeout_seconds=10)
+    await trio.sleep(11)
+
+    with trio.move_on_after(1):
+        await server.call("job_cancel", job_id=job_id)
+    await server.close()
+
+    result = await other.result(job_id)
+    assert (saved, result["error"]["code"], result["summary"]) == ([True], "job_timeout", "kept")
+
+
+async def test_saving_is_shielded_from_the_end_of_the_whole_process(
+    autojump_clock, mock_clock_server
+):
+    other = mock_clock_server()
+    server = MockClockServer(other.top)
+
+    async def front():
+        await server.start(fake_run(99, conclude=lambda *_: trio.sleep(5)), "kept")
+        await trio.sleep_forever()
+
+    with trio.move_on_after(1):
+        await supervise(server.services, front)
+
+    [job_id] = await other.states()
+    assert (await other.result(job_id))["summary"] == "kept"
 
 
 @pytest.mark.parametrize("actor", ["jobs", "status", "rate_limit"])
-async def test_a_service_actor_that_crashes_harms_no_job(autojump_clock, studio, actor):
-    server = studio()
-    background = await server.start(pretend(5))
+async def test_a_service_actor_that_crashes_harms_no_job(autojump_clock, mock_clock_server, actor):
+    server = mock_clock_server()
+    background = await server.start(fake_run(5))
 
     async def crash():
         await trio.sleep(1)
-        with pytest.raises(Failure, match="crashed"):
-            await getattr(server.services, actor).ask(Message())
+        for _ in range(20):
+            with pytest.raises(Failure, match="crashed"):
+                await getattr(server.services, actor).ask(Message())
 
-    waited, _ = await together(lambda: server.foreground(pretend(5)), crash)
+    waited, _ = await together(lambda: server.foreground(fake_run(5)), crash)
 
     assert waited["ok"]
     assert (await server.result(background, wait_seconds=1))["ok"]
 
 
-async def test_a_failure_to_tidy_harms_no_job(autojump_clock, studio, monkeypatch, caplog):
-    server = studio()
-    monkeypatch.setattr(Archive, "survey", raising(KeyError()))
+async def test_a_failure_to_tidy_harms_no_job(
+    autojump_clock, mock_clock_server, monkeypatch, caplog
+):
+    server = mock_clock_server()
+    monkeypatch.setattr(Archive, "recover_and_evict", raising(KeyError()))
 
-    assert [(await server.foreground(pretend(1)))["ok"] for _ in range(2)] == [True, True]
-    assert "tidying the store failed" in caplog.text
+    assert [(await server.foreground(fake_run(1)))["ok"] for _ in range(2)] == [True, True]
+    assert "cleaning up the store failed" in caplog.text
 
 
-async def test_too_many_crashes_end_the_process_without_a_hang(autojump_clock, studio):
-    other = studio()
-    server = Studio(other.top)
-
-    async def crash():
-        await trio.sleep(1)
-        for _ in range(MAX_RESTARTS + 1):
-            with pytest.raises(Failure):
-                await server.services.jobs.ask(Message())
+async def test_background_jobs_outlive_a_front_that_crashes(autojump_clock, mock_clock_server):
+    other = mock_clock_server()
+    server = MockClockServer(other.top)
 
     async def front():
-        await server.start(pretend(99))
-        await together(lambda: server.foreground(pretend(99)), crash)
-
-    with pytest.RaisesGroup(TypeError, flatten_subgroups=True):
-        await supervise(server.services, front)
-
-    assert trio.current_time() < 2
-    assert [*(await other.states()).values()] == ["failed", "failed"]
-
-
-async def test_background_jobs_outlive_a_front_that_crashes(autojump_clock, studio):
-    other = studio()
-    server = Studio(other.top)
-
-    async def front():
-        await server.start(pretend(5))
+        await server.start(fake_run(5))
         raise KeyError
 
     with pytest.raises(KeyError):
@@ -155,9 +186,9 @@ async def test_background_jobs_outlive_a_front_that_crashes(autojump_clock, stud
 
 
 async def test_a_result_that_the_disk_refuses_is_served_from_memory(
-    autojump_clock, studio, full_disk
+    autojump_clock, mock_clock_server, full_disk
 ):
-    server, other = studio(), studio()
+    server, other = mock_clock_server(), mock_clock_server()
     job_id = await server.finish("kept")
 
     assert "not on disk yet" in (await server.status(job_id))["cleanup_warnings"][0]
@@ -169,9 +200,9 @@ async def test_a_result_that_the_disk_refuses_is_served_from_memory(
 
 
 async def test_an_unread_result_keeps_the_process_until_the_disk_takes_it(
-    autojump_clock, studio, full_disk
+    autojump_clock, mock_clock_server, full_disk
 ):
-    server, other = studio(), studio()
+    server, other = mock_clock_server(), mock_clock_server()
     job_id = await server.finish("kept")
     server.front_ends.set()
     await trio.sleep(30)
@@ -186,13 +217,13 @@ async def test_an_unread_result_keeps_the_process_until_the_disk_takes_it(
     ("why", "seconds"), [("read", 0), ("signal", 0), ("unread", PATIENCE_SECONDS)]
 )
 async def test_a_disk_that_stays_full_does_not_keep_the_process(
-    autojump_clock, studio, full_disk, caplog, why, seconds
+    autojump_clock, mock_clock_server, full_disk, caplog, why, seconds
 ):
-    server = studio()
+    server = mock_clock_server()
     job_id = await server.finish()
     if why == "read":
         await server.call("job_consume_result", job_id=job_id)
-    await server.services.jobs.ask(Close(everything=why == "signal"))
+    await server.services.jobs.ask(Shutdown(everything=why == "signal"))
     server.front_ends.set()
     await server.exited.wait()
 

@@ -17,7 +17,7 @@ def stream(*events):
 
 
 def fold(*events, limit=1000):
-    transcript = Transcript(limit, lambda _: None)
+    transcript = Transcript(limit)
     transcript.feed(stream(*events))
     return transcript
 
@@ -35,9 +35,9 @@ def test_the_last_message_before_the_end_is_the_answer_however_the_stream_is_chu
     dice = random.Random(1)
     for _ in range(50):
         counts, at = [], 0
-        transcript = Transcript(1000, counts.append)
+        transcript = Transcript(1000)
         while at < len(data):
-            transcript.feed(data[at : (at := at + dice.randint(1, 90))])
+            counts.append(transcript.feed(data[at : (at := at + dice.randint(1, 90))])[0])
 
         assert (transcript.answer, transcript.thread_id) == ("naïve", "t")
         assert (transcript.completed, transcript.turn_error, sum(counts)) == (True, None, 6)

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import orjson
 import pytest
@@ -47,4 +48,4 @@ def test_what_cannot_be_read_is_absent(log, content, thread):
     if content is not None:
         log.write_bytes(content)
 
-    assert read_rollout(thread) == Rollout()
+    assert replace(read_rollout(thread), size=0) == Rollout()

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from cic.contract.budget import ERROR_LIMIT, SUMMARY_LIMIT, fit, was_cut
+from cic.contract.budget import ERROR_LIMIT, SUMMARY_LIMIT, fit
 
 
 def size(envelope):
@@ -28,23 +28,25 @@ def finding(number, chars):
 def test_a_small_result_loses_only_its_full_detail():
     whole = result(findings=[finding(1, 10)])
 
-    brief = fit(whole, "summary", "See the file.")
+    brief, _ = fit(whole, "summary", "See the file.")
 
     assert brief["raw_response"]["text"] is None
     assert brief["findings"] == [{"severity": "low", "title": "t1", "evidence": "e" * 10}]
     assert not brief["meta"]["truncated"]
-    assert fit(whole, "full", "") == result(findings=[finding(1, 10)])
+    assert fit(whole, "full", "").envelope == result(findings=[finding(1, 10)])
 
 
 def test_a_long_list_of_names_is_cut_before_the_answer_is():
     omitted = [{"path": f"file{n}", "reason": "over_budget"} for n in range(5000)]
 
-    brief = fit(result(summary="s" * 30_000, coverage={"omitted": omitted}), "summary", "See F.")
+    brief, was_cut = fit(
+        result(summary="s" * 30_000, coverage={"omitted": omitted}), "summary", "See F."
+    )
 
     assert brief["summary"] == "s" * 30_000
     assert brief["coverage"]["omitted_count"] == 5000
     assert brief["meta"]["truncation_hint"] == "Cut to fit. See F."
-    assert was_cut(brief)
+    assert was_cut
 
 
 def test_a_cut_preview_ends_at_a_line_and_git_refuses_it(world):
@@ -53,7 +55,7 @@ def test_a_cut_preview_ends_at_a_line_and_git_refuses_it(world):
     diff = world.git("diff", "HEAD", "HEAD~1") + "\n"
     whole = result(diff=diff, patch={"diff_is_exact": True})
 
-    brief = fit(whole, "summary", "")
+    brief, _ = fit(whole, "summary", "")
 
     assert SUMMARY_LIMIT - 2000 < size(brief) < SUMMARY_LIMIT
     assert brief["diff"].endswith("\n")
@@ -83,7 +85,7 @@ def test_any_envelope_fits_and_says_when_it_was_cut(seed):
         patch={"diff_is_exact": True, "apply_command": "git apply " + "p" * 400},
     )
 
-    brief = fit(whole, "summary", "rest")
+    brief, _ = fit(whole, "summary", "rest")
 
     assert size(brief) < (SUMMARY_LIMIT if is_ok else ERROR_LIMIT)
     assert brief["patch"]["apply_command"] == whole["patch"]["apply_command"]

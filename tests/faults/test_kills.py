@@ -6,9 +6,10 @@ import signal
 
 import pytest
 
-from cic.actors import job, stage
+from cic.actors.job import JobActor
 from cic.base import processes
 from cic.codex import run
+from cic.runs.delegate import run as delegate
 from cic.selftest.model import script
 from tests.support.faults import (
     EDIT,
@@ -182,7 +183,7 @@ def test_floods_before_the_answer_leave_memory_bounded(world):
 
 
 def test_a_crashed_job_actor_gives_an_error_with_the_answer_and_the_patch(local, monkeypatch):
-    monkeypatch.setattr(job, "conclude", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(JobActor, "_conclude", lambda *_, **__: 1 / 0)
 
     result = local().call("codex_delegate", task=script(EDIT, {"say": {"summary": "Added."}}))
 
@@ -193,7 +194,7 @@ def test_a_crashed_job_actor_gives_an_error_with_the_answer_and_the_patch(local,
 def test_activity_shows_commands_and_edits_without_secrets_or_scratch_paths(
     world, local, monkeypatch
 ):
-    monkeypatch.setattr(stage, "_RECOUNT_SECONDS", 0.05)
+    monkeypatch.setattr(delegate, "_RECOUNT_SECONDS", 0.05)
     world.commit({".gitignore": "*.log\n", "gone.txt": "x"})
     steps = script(
         {"patch": "*** Begin Patch\n*** Add File: b.txt\n+b\n*** End Patch"},

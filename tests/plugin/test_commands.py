@@ -32,7 +32,7 @@ def test_the_manifests_pass_strict_validation_and_carry_the_version(claude):
 
     assert set(re.findall(r"codex:([\w-]+)", report)) == {
         *("status", "consult", "review", "delegate", "delegate-async", "dry-run", "jobs", "cancel"),
-        *("collaborating-with-codex", "deliberating-with-codex"),
+        *("steer", "collaborating-with-codex", "deliberating-with-codex"),
     }
     # The host updates a plugin only when this changes.
     assert json.loads(manifest.read_text())["version"] == __version__

@@ -140,7 +140,9 @@ def test_a_pass_that_the_deadline_stops_is_an_omission(world, local, monkeypatch
     )
     supervisor = local(max_input_bytes=CAP)
     job = answered_but_for_one_pass(world, supervisor)
-    trio.from_thread.run_sync(setattr, jobs[0]._scope, "deadline", 0, trio_token=supervisor._token)
+    trio.from_thread.run_sync(
+        setattr, jobs[0]._slots.scope, "deadline", 0, trio_token=supervisor._token
+    )
     result = supervisor.call("codex_job_result", job_id=job, wait_seconds=30)
 
     assert (result["verdict"], omitted(result)) == ("unknown", {"a.py": "pass_failed"})

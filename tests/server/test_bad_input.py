@@ -115,7 +115,7 @@ def test_missing_git_and_missing_repository_are_told_apart(local, world):
     [
         ("codex_review_changes", 1, 10),
         ("codex_review_changes", 5000, 600),
-        ("codex_review_changes", None, 180),
+        ("codex_review_changes", None, 1800),
         ("codex_review_changes_async", 900, 900),
         ("codex_review_changes_async", 5000, 1800),
         ("codex_review_changes_async", None, 1800),
@@ -140,9 +140,9 @@ def test_capabilities_describe_the_tools_that_are_offered(local):
     plain, applying = (local(allow_apply=on).call("codex_capabilities") for on in (0, 1))
 
     details = {detail["name"]: detail for detail in plain["tool_details"]}
-    assert (len(plain["active_tools"]), len(plain["free_tools"])) == (6, 10)
+    assert (len(plain["active_tools"]), len(plain["free_tools"])) == (7, 11)
     assert details.keys() == TOOLS.keys() - {"codex_apply"}
-    assert details["codex_delegate_async"]["required_params"] == ["task"]
+    assert details["codex_job_steer"]["required_params"] == ["job_id", "message"]
     assert details["codex_delegate_async"]["async_lifecycle"]["cancel_tool"] == "codex_job_cancel"
     assert ("apply" in plain["tiers"], "apply" in applying["tiers"]) == (False, True)
     assert "codex_apply" in applying["free_tools"]

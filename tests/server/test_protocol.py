@@ -27,6 +27,8 @@ HINTS = {
     "codex_job_result": {RO, ID},
     "codex_job_consume_result": set(),
     "codex_job_cancel": {ID},
+    "codex_job_log": {RO, ID},
+    "codex_job_steer": {OW},
     "codex_job_list": {RO, ID},
 }
 

@@ -16,7 +16,9 @@ def store(tmp_path):
 def publish(store, job_id):
     meta = Meta(cwd="/", isolation="inherit", timeout_seconds=10)
     fields = {"kind": "k", "title": "t", "project": "/", "background": True, "detail": "summary"}
-    return store.publish(Record(job_id=job_id, meta=meta, started_at=1, ttl_seconds=60, **fields))
+    return store.publish(
+        Record(job_id=job_id, meta=meta, started_at=1, ttl_seconds=60, **fields), {}
+    )
 
 
 def test_a_job_is_private_and_locked_from_the_moment_it_is_visible(store):

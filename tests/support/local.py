@@ -7,7 +7,7 @@ import threading
 import orjson
 import trio
 
-from cic.actors.dispatch import Close
+from cic.actors.job import Shutdown
 from cic.actors.services import Services
 from cic.actors.supervisor import supervise
 from cic.config import Configuration
@@ -29,7 +29,7 @@ class Local:
         async def front():
             started.put(trio.lowlevel.current_trio_token())
             await self._closing.wait()
-            await self.services.jobs.ask(Close(everything=True))
+            await self.services.jobs.ask(Shutdown(everything=True))
 
         self._thread = threading.Thread(target=trio.run, args=(supervise, self.services, front))
         self._thread.start()

@@ -11,8 +11,8 @@ import trio
 from cic.config import Settings
 from cic.contract.common import Meta
 from cic.contract.requests import ReviewTarget
+from cic.jobs.env import JobEnv
 from cic.runs.review.plan import plan_review
-from cic.runs.work import Site
 from cic.store.folder import JobFolder
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256))
@@ -23,11 +23,12 @@ class Planned:
 
     def __init__(self, world, *, cwd=None, cap=200_000, env=None, deny_read="", **arguments):
         self.cwd = cwd or world.repo
-        self.meta = Meta(cwd=str(self.cwd), isolation="inherit", timeout_seconds=10)
+        meta = Meta(cwd=str(self.cwd), isolation="inherit", timeout_seconds=10)
         folder = JobFolder(Path(tempfile.mkdtemp(dir=world.top / "tmp")))
         with mock.patch.dict(os.environ, world.environment(env), clear=True):
-            site = Site(Settings(max_input_bytes=cap, deny_read=deny_read), folder, self.meta)
-            self.plan = trio.run(plan_review, ReviewTarget.parse(arguments), site)
+            job_env = JobEnv(Settings(max_input_bytes=cap, deny_read=deny_read), folder, self.cwd)
+            self.plan = trio.run(plan_review, ReviewTarget.parse(arguments), job_env)
+        self.meta = self.plan.describe(meta)
         self.prompts = self.plan.prompts
         self.text = "".join(self.prompts)
         self.coverage = self.plan.division.coverage()

@@ -1,4 +1,4 @@
-"""The delegate tier with a Python function in Codex's place, so that a run costs only its git."""
+"""A delegate with a Python function in Codex's place, so that a run costs only its git."""
 
 import contextlib
 import os
@@ -10,35 +10,38 @@ import trio
 from cic.config import Configuration
 from cic.contract.common import Meta
 from cic.contract.requests import DelegateRequest
-from cic.runs.delegate.carry import apply_job
+from cic.jobs.context import JobContext
+from cic.jobs.env import JobEnv
+from cic.jobs.spec import JobSpec
+from cic.jobs.thread import Copy
 from cic.runs.delegate.plan import delegate_dry_run
+from cic.runs.delegate.rebase import apply_job
 from cic.runs.delegate.run import Delegate
-from cic.runs.work import Site
 from cic.scratch.pool import Pool
 from cic.store.folder import JobFolder
 from tests.support.plain_copy import plain_copy
 from tests.support.trees import contents, everything
 
 
-class _Stage:
-    def __init__(self, pool, job, edit):
-        self.runs, self.held = [], None
-        self._pool, self._job, self._edit = pool, job, edit
+class _Job(JobContext):
+    def __init__(self, request, env, meta, pool, edit):
+        super().__init__(JobSpec(request, meta, False, {}), env, None, self)
+        self.folder, self.held = env.folder, None
+        self._pool, self._edit = pool, edit
 
-    def enter(self, *_):
+    def now(self):
+        return 0
+
+    def on_change(self):
         pass
 
-    @property
-    def scratch(self):
-        return self.held and self.held.scratch
+    async def open_copy(self, start, commit, tree):
+        self.held = self._pool.lease(start.root, self.folder.path)
+        return Copy(self.held.scratch, await plain_copy(self.held.scratch, start, commit, tree))
 
-    async def open_sandbox(self, start, commit, tree=None):
-        self.held = self._pool.lease(start.root, self._job)
-        return await plain_copy(self.scratch, start, commit, tree)
-
-    async def run(self, launch, prompts):
-        sandbox = launch.sandbox
-        self.sandbox, [self.prompt], self.seen = sandbox, prompts, contents(sandbox.root)
+    async def run_turn(self, thread, prompt, checkpoint):
+        sandbox = thread.copy.launch.sandbox
+        self.sandbox, self.prompt, self.seen = sandbox, prompt, contents(sandbox.root)
         # Codex takes longer than one tick of the file system's clock to start.
         tick, ready = sandbox.temp / "tick", self.held.scratch.ready.stat().st_ctime_ns
         while not tick.exists() or tick.stat().st_ctime_ns <= ready:
@@ -46,6 +49,10 @@ class _Stage:
         self._edit(sandbox)
         with contextlib.suppress(PermissionError):
             self.left = contents(sandbox.root)
+
+
+def _meta(job_env):
+    return Meta(cwd=str(job_env.cwd), isolation="inherit", timeout_seconds=60)
 
 
 class Workbench:
@@ -56,12 +63,12 @@ class Workbench:
         self.pool.path.mkdir()
 
     @contextlib.contextmanager
-    def _site(self, cwd=None, follows=None, env=None, **settings):
+    def _job_env(self, cwd=None, follows=None, env=None, **settings):
         folder = JobFolder(self.world.top / "bench jobs" / uuid.uuid4().hex)
         folder.path.mkdir(parents=True)
-        meta = Meta(cwd=str(cwd or self.world.repo), isolation="inherit", timeout_seconds=60)
         with mock.patch.dict(os.environ, self.world.environment(env, **settings), clear=True):
-            yield Site(Configuration(os.environ).settings, folder, meta, follows and follows.folder)
+            settings = Configuration(os.environ).settings
+            yield JobEnv(settings, folder, cwd or self.world.repo, follows and follows.folder)
 
     def delegate(self, edit="", *, writes_repo=False, **options):
         """`edit` is sh text, or a function of the scratch tree. The user's bytes must stay."""
@@ -71,35 +78,37 @@ class Workbench:
                 edit(sandbox.root)
             elif edit:
                 env = self.world.env | dict(sandbox.variables)
-                stage.output = self.world.run("sh", "-ec", edit, cwd=sandbox.cwd, env=env).stdout
+                job.output = self.world.run("sh", "-ec", edit, cwd=sandbox.cwd, env=env).stdout
 
         async def run(work):
             await work.prepare()
-            await work.perform(stage)
-            return await work.conclude(stage)
+            await work.perform(job)
+            return await work.conclude(job)
 
         before = everything(self.world.repo)
-        with self._site(**options) as site:
-            stage = _Stage(self.pool, site.folder.path, act)
-            stage.folder = site.folder
+        with self._job_env(**options) as job_env:
+            request = DelegateRequest(task="Edit.")
+            job = _Job(request, job_env, _meta(job_env), self.pool, act)
             try:
-                stage.result = trio.run(run, Delegate(DelegateRequest(task="Edit."), site))
+                job.result = trio.run(run, Delegate(request, job_env))
             finally:
-                if stage.held:
-                    self.pool.let_go(stage.held.scratch)
-                    self.pool.take_back(stage.held)
+                if job.held:
+                    self.pool.let_go(job.held.scratch)
+                    self.pool.take_back(job.held)
         assert writes_repo or everything(self.world.repo) == before
-        stage.left_out = {entry.path: entry.reason for entry in stage.result.left_out}
-        stage.uncarried = {entry.path: entry.reason for entry in stage.result.not_in_patch}
-        return stage
+        job.left_out = {entry.path: entry.reason for entry in job.result.left_out}
+        job.uncarried = {entry.path: entry.reason for entry in job.result.not_in_patch}
+        return job
 
     def dry_run(self, **options):
-        with self._site(**options) as site:
-            return trio.run(delegate_dry_run, DelegateRequest(task="Edit."), site)
+        with self._job_env(**options) as job_env:
+            return trio.run(
+                delegate_dry_run, DelegateRequest(task="Edit."), job_env, _meta(job_env)
+            )
 
     def apply(self, run):
-        with self._site() as site:
-            return trio.run(apply_job, run.folder, site)
+        with self._job_env() as job_env:
+            return trio.run(apply_job, run.folder, job_env)
 
     def apply_by_hand(self, run):
         if patch := run.result.patch:

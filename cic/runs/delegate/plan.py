@@ -4,25 +4,25 @@ import re
 
 from cic.base.paths import is_within, shown
 from cic.base.tasks import in_thread, together
+from cic.contract.common import Meta, Untracked
 from cic.contract.requests import DelegatePlan
 from cic.contract.results import DelegateDryRun, WorktreePlan
 from cic.git.command import split
+from cic.jobs.env import JobEnv, refuse_oversized
 from cic.runs.prompts import delegate_prompt
-from cic.runs.work import Site
 from cic.scratch.start import Start, freeze_repository
 from cic.secrets.redact import sanitize
 
 _SIZED = re.compile(rb"\d+ \w+ \w+ +(\S+)\t([^\0]+)\0")
 
 
-async def plan_start(request: DelegatePlan, site: Site) -> Start:
-    site.refuse_oversized(task=request.task)
-    git_dir = site.folder.path / "git"
-    return await freeze_repository(site.cwd, git_dir, site.settings, request.untracked)
+async def plan_start(task: str | None, untracked: Untracked | None, env: JobEnv) -> Start:
+    refuse_oversized(env.settings, task=task)
+    return await freeze_repository(env.cwd, env.folder.shadow, env.settings, untracked)
 
 
-async def delegate_dry_run(request: DelegatePlan, site: Site) -> DelegateDryRun:
-    start = await plan_start(request, site)
+async def delegate_dry_run(request: DelegatePlan, env: JobEnv, meta: Meta) -> DelegateDryRun:
+    start = await plan_start(request.task, request.untracked, env)
     repository, git, snapshot = start.repository, start.shadow.git, start.snapshot
     head = repository.head or repository.empty_tree
 
@@ -56,10 +56,10 @@ async def delegate_dry_run(request: DelegatePlan, site: Site) -> DelegateDryRun:
         )
 
     return DelegateDryRun(
-        **dict(site.meta),
+        **dict(meta),
         tool="codex_delegate_dry_run",
         prompt_bytes=len(delegate_prompt(request.task, ()).encode()),
-        max_input_bytes=site.settings.max_input_bytes,
+        max_input_bytes=env.settings.max_input_bytes,
         untracked_included=start.untracked,
         left_out=start.left_out,
         worktree_plan=await in_thread(count),

@@ -55,7 +55,7 @@ class Pass:
 
 
 @dataclass
-class Division:
+class ReviewPasses:
     passes: list[Pass]
     omitted: dict[bytes, str]
     passes_needed: int
@@ -80,7 +80,7 @@ def hunk_limit(budget: int) -> int:
     return budget // 6
 
 
-def divide(diff: Diff, triage: Triage, *, budget: int, max_passes: int) -> Division:
+def divide(diff: Diff, triage: Triage, *, budget: int, max_passes: int) -> ReviewPasses:
     """Source first, related files side by side; generated files only where room is left."""
     omitted = dict(triage.omitted)
     with mapped(diff) as source:
@@ -105,7 +105,7 @@ def divide(diff: Diff, triage: Triage, *, budget: int, max_passes: int) -> Divis
             else:
                 omitted[file.change.path] = "generated"
     passes = [one for one in homes if one.files]
-    return Division(passes, omitted, len(passes) + len(surplus))
+    return ReviewPasses(passes, omitted, len(passes) + len(surplus))
 
 
 def _families(files: list[FileDiff]) -> Iterator[list[FileDiff]]:

@@ -3,21 +3,23 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from cic.base.paths import inside_any, shown
 from cic.base.tasks import in_thread
-from cic.contract.common import Meta
+from cic.contract.common import Meta, Scope
 from cic.contract.errors import Failure
 from cic.contract.requests import MOST_PASSES, ReviewTarget
 from cic.git import revisions
 from cic.git.diff import Diff, write_diff
 from cic.git.repository import Repository, discover
 from cic.git.shadow import Shadow
+from cic.jobs.env import JobEnv, refuse_oversized
 from cic.runs.prompts import review_prompt
-from cic.runs.review.coverage import HARMLESS, Division, divide, hunk_limit
+from cic.runs.review.coverage import HARMLESS, ReviewPasses, divide, hunk_limit
 from cic.runs.review.target import Target, resolve_target
 from cic.runs.review.triage import triage
-from cic.runs.work import Site
 from cic.scratch.withheld import withheld_paths
 from cic.secrets.redact import sanitize
 
@@ -31,26 +33,44 @@ _EDITS_INSTRUCTIONS = (
 
 @dataclass(frozen=True)
 class ReviewPlan:
+    request: ReviewTarget
+    scope: Scope
+    base: str | None
     shadow: Shadow
     tree: str
     diff: Diff
-    division: Division
+    division: ReviewPasses
     prompts: list[str]
     untracked: list[str]
     notes: list[str]
     is_denied: Callable[[bytes], bool]
 
+    @cached_property
+    def _facts(self) -> dict[str, Any]:
+        hint = _truncation_hint(self.division)
+        return {
+            "scope": self.scope,
+            "base": self.base,
+            "commit": self.request.commit,
+            "paths": self.request.paths,
+            "context_summary": self.diff.summary,
+            "redacted_paths": [shown(path) for path in self.division.redacted_paths],
+        } | ({"truncated": True, "truncation_hint": hint} if hint else {})
 
-async def plan_review(request: ReviewTarget, site: Site) -> ReviewPlan:
-    """Also records in `site.meta` what was resolved, cut and withheld."""
-    settings, meta = site.settings, site.meta
-    site.refuse_oversized(extra_context=request.extra_context)
-    meta.scope = revisions.infer_scope(request.scope, request.base, request.commit)
+    def describe(self, meta: Meta) -> Meta:
+        """Add to `meta` what was resolved, cut and withheld."""
+        return meta.replace(**self._facts)
+
+
+async def plan_review(request: ReviewTarget, env: JobEnv) -> ReviewPlan:
+    settings = env.settings
+    refuse_oversized(settings, extra_context=request.extra_context)
+    scope = revisions.infer_scope(request.scope, request.base, request.commit)
     pathspecs = revisions.pathspecs(request.paths or [])
-    repository = await discover(site.cwd, settings.git_timeout_seconds)
-    shadow = await in_thread(Shadow.create, site.folder.path / "git", repository)
+    repository = await discover(env.cwd, settings.git_timeout_seconds)
+    shadow = await in_thread(Shadow.create, env.folder.shadow, repository)
     denied = await in_thread(withheld_paths, settings, repository.root)
-    target = await resolve_target(request, site, repository, shadow, pathspecs, denied)
+    target = await resolve_target(request, scope, settings, repository, shadow, pathspecs, denied)
 
     cap = settings.max_input_bytes
     # A very small cap would go to the frame alone, so there the frame comes on top.
@@ -68,7 +88,6 @@ async def plan_review(request: ReviewTarget, site: Site) -> ReviewPlan:
     changed = set(diff.paths)
     left_out = dict.fromkeys(set(target.staged) - changed, "staged_only") | target.snapshot.left_out
     unmatched = await _unmatched(repository, shadow, pathspecs, target, [*changed, *left_out])
-    meta.paths = request.paths
     left_out |= dict.fromkeys(unmatched, "unmatched")
     is_denied = inside_any(denied, repository.root)
     sorted_files = await triage(shadow, target.old, diff, left_out, is_denied)
@@ -96,21 +115,30 @@ async def plan_review(request: ReviewTarget, site: Site) -> ReviewPlan:
                 diff=one.text,
             )
             prompts.append(prompt)
-        _record(meta, diff, division)
         untracked = [shown(name) for name in target.snapshot.untracked]
-        return ReviewPlan(shadow, new, diff, division, prompts, untracked, target.notes, is_denied)
+        return ReviewPlan(
+            request,
+            scope,
+            target.base,
+            shadow,
+            new,
+            diff,
+            division,
+            prompts,
+            untracked,
+            target.notes,
+            is_denied,
+        )
 
     return await in_thread(compose)
 
 
 def _cut(text: str, size: int) -> str:
-    """Sanitized, and at most `size` bytes."""
+    """Sanitize `text` and cut it to at most `size` bytes."""
     return sanitize(text, size - 2).encode()[:size].decode(errors="ignore")
 
 
-def _record(meta: Meta, diff: Diff, division: Division) -> None:
-    meta.context_summary = diff.summary
-    meta.redacted_paths = [shown(path) for path in division.redacted_paths]
+def _truncation_hint(division: ReviewPasses) -> str:
     needed, hints = division.passes_needed, []
     if needed > MOST_PASSES:
         hints.append(f"The diff needs {needed} passes, past the {MOST_PASSES} allowed: use paths.")
@@ -118,8 +146,7 @@ def _record(meta: Meta, diff: Diff, division: Division) -> None:
         hints.append(f"max_passes={needed} covers the whole diff; each pass is a paid run.")
     if "line_too_long" in division.omitted.values():
         hints.append("Some line is longer than MAX_INPUT_BYTES allows.")
-    if hints:
-        meta.truncated, meta.truncation_hint = True, " ".join(hints)
+    return " ".join(hints)
 
 
 async def _unmatched(
@@ -129,7 +156,7 @@ async def _unmatched(
     target: Target,
     known: Sequence[bytes],
 ) -> list[bytes]:
-    """Paths that would silently shrink the review: on disk, but ignored or in a submodule.
+    """Find paths that would silently shrink the review: on disk, but ignored or in a submodule.
 
     One that is nowhere at all is a typing error.
     """

@@ -1,4 +1,4 @@
-"""Reading Codex's final message. It was paid for, so whatever can be used is."""
+"""Parsing Codex's final message. It was paid for, so every usable part is kept."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _FIELDS = {"summary", "findings", "verdict", "confidence", *LISTS}
 
 
 @dataclass
-class Reading:
+class ParsedAnswer:
     text: str
     form: Literal["object", "prose", "other_json", "blank"]
     summary: str
@@ -33,8 +33,8 @@ def by_severity(finding: Finding) -> int:
     return get_args(Severity).index(finding.severity)
 
 
-def read_answer(text: str, clean: Callable[[str], str]) -> Reading:
-    """`clean` is applied to all prose. Verdicts and severities are validated, never repaired."""
+def parse_answer(text: str, clean: Callable[[str], str]) -> ParsedAnswer:
+    """Parse `text`, cleaning all prose. Verdicts and severities are validated, never repaired."""
     text = text.strip()
     flaws: list[str] = []
 
@@ -53,9 +53,9 @@ def read_answer(text: str, clean: Callable[[str], str]) -> Reading:
         fenced = _CODE_FENCE.fullmatch(text)
         parsed = json.loads(fenced[1] if fenced else text, object_pairs_hook=merge_repeats)
     except (ValueError, RecursionError):
-        return Reading(shown, "prose" if text else "blank", shown)
+        return ParsedAnswer(shown, "prose" if text else "blank", shown)
     if not isinstance(parsed, dict):
-        return Reading(shown, "other_json", shown)
+        return ParsedAnswer(shown, "other_json", shown)
 
     def prose(value: Any) -> str:
         return clean(value if isinstance(value, str) else json.dumps(value))
@@ -69,11 +69,11 @@ def read_answer(text: str, clean: Callable[[str], str]) -> Reading:
             flaws.append(f"Only the first {_MOST_ITEMS} of {len(listed)} {name} are listed.")
         return listed[:_MOST_ITEMS]
 
-    reading = Reading(shown, "object", prose(parsed.get("summary") or text), flaws=flaws)
-    reading.lists = {name: [prose(item) for item in first(name, items(name))] for name in LISTS}
+    answer = ParsedAnswer(shown, "object", prose(parsed.get("summary") or text), flaws=flaws)
+    answer.lists = {name: [prose(item) for item in first(name, items(name))] for name in LISTS}
     checked = [(item, _finding(item)) for item in items("findings")]
     findings = sorted((finding for _, finding in checked if finding), key=by_severity)
-    reading.findings = [
+    answer.findings = [
         finding.model_copy(update={k: clean(v) for k, v in finding if isinstance(v, str)})
         for finding in first("findings", findings)
     ]
@@ -83,10 +83,10 @@ def read_answer(text: str, clean: Callable[[str], str]) -> Reading:
     if unasked := {name: value for name, value in parsed.items() if value and name not in _FIELDS}:
         flaws.append(f"Codex's answer also holds: {prose(unasked)}")
     if parsed.get("verdict") in get_args(Verdict):
-        reading.verdict = parsed["verdict"]
+        answer.verdict = parsed["verdict"]
     if parsed.get("confidence") in get_args(Confidence):
-        reading.confidence = parsed["confidence"]
-    return reading
+        answer.confidence = parsed["confidence"]
+    return answer
 
 
 def _finding(item: Any) -> Finding | None:

@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from cic.runs.answers import read_answer
+from cic.codex.answers import parse_answer
 from cic.secrets.redact import MARKER, sanitize
 from tests.support.reviews import finding
 
 
 def read(answer):
-    return read_answer(answer if isinstance(answer, str) else json.dumps(answer), sanitize)
+    return parse_answer(answer if isinstance(answer, str) else json.dumps(answer), sanitize)
 
 
 @pytest.mark.parametrize(

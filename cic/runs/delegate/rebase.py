@@ -1,4 +1,4 @@
-"""Carrying an earlier job's edits onto the user's files as they are now."""
+"""Moving an earlier job's edits onto the user's files as they are now."""
 
 from pathlib import Path
 
@@ -13,21 +13,21 @@ from cic.git.patch import write_patch
 from cic.git.repository import discover
 from cic.git.shadow import Shadow
 from cic.git.snapshot import Selection, Snapshot, adopt, take_snapshot
-from cic.runs.delegate.edits import Baseline
-from cic.runs.work import Site
+from cic.jobs.edits import Baseline
+from cic.jobs.env import JobEnv
 from cic.store.folder import JobFolder
 
 
-async def carry(
+async def rebase_edits(
     shadow: Shadow, now: Snapshot, earlier: JobFolder, baseline: Baseline, *, to_send: bool
 ) -> Merge:
-    """The result borrows from `earlier`'s objects until it is packed.
+    """Merge the edits of `earlier` into `now`. The result borrows its objects until it is packed.
 
     Files that the patch creates and the user already has join `now`, or an applied patch would
     look unapplied. Secret ones do not, if the tree is `to_send` to Codex.
     """
     assert baseline.result
-    shadow.borrow(earlier.path / "git/objects")
+    shadow.borrow(earlier.shadow / "objects")
     changes = await index.tree_changes(shadow.git, baseline.tree, baseline.result)
     unseen = {c.path: now.left_out[c.path] for c in changes if c.path in now.left_out}
     reasons = ("untracked", "too_large") if to_send else ("untracked", "too_large", "secret")
@@ -43,7 +43,7 @@ async def carry(
 
 
 async def stays_applied(shadow: Shadow, now: str, earlier: JobFolder, baseline: Baseline) -> bool:
-    """Whether cic applied the patch, and the user has not undone all of it."""
+    """Say whether cic applied the patch, and the user has not undone all of it."""
     if not (earlier.has("applied") and (result := baseline.result)):
         return False
     patched, since = await together(
@@ -53,16 +53,16 @@ async def stays_applied(shadow: Shadow, now: str, earlier: JobFolder, baseline: 
     return not {change.path for change in patched}.isdisjoint(change.path for change in since)
 
 
-async def apply_job(job: JobFolder, site: Site) -> Applied:
+async def apply_job(job: JobFolder, env: JobEnv) -> Applied:
     baseline = Baseline.load(job)
     if not baseline or baseline.result in (None, baseline.tree):
         raise Failure("no_patch", "That job has no patch.", field="job_id")
-    repository = await discover(Path(baseline.root), site.settings.git_timeout_seconds)
+    repository = await discover(Path(baseline.root), env.settings.git_timeout_seconds)
     if str(repository.root) != baseline.root:
         raise Failure("not_a_git_repo", f"{baseline.root} is no longer a repository's root.")
-    shadow = await in_thread(Shadow.create, site.folder.path / "git", repository)
+    shadow = await in_thread(Shadow.create, env.folder.shadow, repository)
     now = await take_snapshot(repository, shadow, Selection(as_seen=True))
-    merged = await carry(shadow, now, job, baseline, to_send=False)
+    merged = await rebase_edits(shadow, now, job, baseline, to_send=False)
     if merged.conflicts:
         raise conflict(merged.conflicts, "The patch conflicts with later edits to")
     path = shadow.path / "merged.patch"

@@ -1,4 +1,4 @@
-"""The readable copy of a patch. If it differs by one byte, git refuses to apply it."""
+"""The readable copy of a patch. One that differs by a byte is marked so that git refuses it."""
 
 from dataclasses import dataclass, field
 
