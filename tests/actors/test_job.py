@@ -275,3 +275,29 @@ def test_the_owner_never_says_running_once_another_server_has_said_done(local, m
 
     assert other.call("codex_job_status", job_id=job_id, wait_seconds=30)["status"] == "done"
     assert owner.call("codex_job_result", job_id=job_id)["ok"]
+
+
+async def test_a_call_with_no_timeout_leaves_its_job_running_in_the_background(
+    autojump_clock, mock_clock_server
+):
+    server, other = mock_clock_server(), mock_clock_server()
+
+    reply = await server.foreground(fake_run(900))
+    server.front_ends.set()
+
+    assert (reply["error"]["code"], trio.current_time()) == ("job_running", 180)
+    assert (await other.result(reply["meta"]["job_id"], wait_seconds=1800))["ok"]
+
+
+async def test_a_foreground_job_that_waits_for_quota_does_not_hold_its_call(
+    autojump_clock, mock_clock_server
+):
+    async def wait(_, job):
+        with job._slots.given_up():
+            await trio.sleep(7200)
+
+    server = mock_clock_server()
+
+    reply = await server.foreground(fake_run(perform=wait), timeout_seconds=60, wait_for_quota=True)
+
+    assert (reply["error"]["code"], trio.current_time()) == ("job_running", 75)

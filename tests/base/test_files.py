@@ -44,3 +44,20 @@ def test_a_lock_has_one_holder(tmp_path):
     assert not FileLock.is_held(path)
     with FileLock.attempt(path) as again:
         assert again
+
+
+def test_remove_takes_a_folder_deeper_than_the_stack_and_the_longest_path(tmp_path):
+    (tmp_path / "deep").mkdir()
+    here = os.open(tmp_path / "deep", os.O_RDONLY)
+    for _ in range(3000):
+        for name in ("sibling", "next"):
+            os.mkdir(name, dir_fd=here)
+        os.symlink("/", "link", dir_fd=here)
+        here, above = os.open("next", os.O_RDONLY, dir_fd=here), here
+        os.fchmod(above, 0o500)
+        os.close(above)
+    os.close(here)
+
+    remove(tmp_path / "deep")
+
+    assert os.listdir(tmp_path) == []

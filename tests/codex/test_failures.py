@@ -118,3 +118,20 @@ def test_a_deleted_workspace_is_not_a_missing_codex(tmp_path):
     assert cannot_start(FileNotFoundError(), tmp_path / "x").error.code == "invalid_workspace_root"
     assert cannot_start(FileNotFoundError(), tmp_path).error.code == "codex_not_found"
     assert cannot_start(BlockingIOError(), tmp_path).error.code == "internal_error"
+
+
+@pytest.mark.parametrize(
+    ("message", "code"),
+    [
+        ("request timed out", "codex_unavailable"),
+        ("Error while reading the server response: connection reset", "codex_unavailable"),
+        ("Flex capacity unavailable.", "codex_unavailable"),
+        (
+            "stream disconnected before completion: Incomplete response returned, reason: "
+            "content_filter",
+            "nonzero_exit",
+        ),
+    ],
+)
+def test_only_passing_faults_are_outages(message, code):
+    assert turn_failure(message, model=None, effort=None, quota=None, now=0).error.code == code

@@ -1,4 +1,6 @@
-"""Jobs on two servers, with random cancels and kills: `python -m tests.faults.soak --jobs 1000`.
+"""Jobs on two servers, with random corrections, waits, cancels and kills.
+
+Run it with `python -m tests.faults.soak --jobs 1000`.
 
 Both servers start, cancel and read each other's jobs. One is killed and replaced again and
 again; the other stays, so that its memory and descriptors can be watched.
@@ -18,10 +20,13 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 from cic.scratch.pool import MAX_IDLE_TREES
+from cic.selftest import model as scripted
 from cic.selftest.model import ScriptedModel, script
 from tests.support.faults import descriptors, memory_mib, supervisor_of
+from tests.support.turns import OUTAGE, recover_after, throttle
 from tests.support.world import World, until
 
 KEPT = 20
@@ -30,10 +35,10 @@ _DISCONNECTED = (OSError, ValueError, queue.Empty)
 
 
 class Receipts(set):
-    """Stands in for the model's request log: the jobs whose command is known to have run."""
+    """Stands in for the model's request log: the files whose command is known to have run."""
 
     def append(self, request):
-        self.update(re.findall(r"wrote (job-\d+)", json.dumps(request)))
+        self.update(re.findall(r"wrote (job-\d+\w*)", json.dumps(request)))
 
 
 class Soak:
@@ -68,42 +73,79 @@ class Soak:
             doomed.close()
             self.tally["supervisors killed" if kill_supervisor else "fronts killed"] += 1
 
+    def kill_between_turns(self, owner, job):
+        def is_between():
+            status = self.call(0, "codex_job_status", **job)[1]
+            return status["activity"]["phase"] in ("waiting", "finished")
+
+        until(is_between, 100)
+        if owner is self.servers[1]:
+            self.replace(kill_supervisor=True)
+            self.tally["kills between turns"] += 1
+
     def job(self, number):
         dice, name = random.Random(f"{self.seed}/{number}"), f"job-{number}"
         if number % self.kill_every == self.kill_every // 2:
             self.replace(kill_supervisor=number // self.kill_every % 2 == 0)
-        answer = {"say": {"summary": name}, "sleep": dice.choice([0, 0, 1, 2])}
-        edit = {"sh": f"echo {name} > {name}.txt && echo wrote {name}"}
-        tool, arguments = dice.choice(
-            [
-                ("codex_consult_async", {"question": script(answer)}),
-                ("codex_delegate_async", {"task": script(edit, answer)}),
-            ]
+        tool, argument = dice.choice(
+            [("codex_consult_async", "question"), ("codex_delegate_async", "task")]
         )
-        owner, started = self.call(dice.randrange(2), tool, **arguments)
+        # Every kind of twist comes once in any eight jobs.
+        twist = {1: "steer", 3: "outage", 4: "limit", 5: "steer", 7: "kill"}.get(number % 8)
+        if twist == "kill" and number % self.kill_every >= 8:
+            twist = "limit"
+
+        def steps(file, failure=None):
+            answer = {"say": {"summary": file}, "sleep": dice.choice([0, 0, 1, 2])}
+            # Quoted, so that the command's own text does not pass for its output.
+            edit = {"sh": f"echo {file} > {file}.txt && echo wrote '{file}'"}
+            last = failure | {"then": answer} if failure else answer
+            return script(edit, last) if argument == "task" else script(last)
+
+        failure = {"outage": OUTAGE, "limit": throttle(1), "kill": throttle(30)}.get(twist)
+        side = 1 if twist == "kill" else dice.randrange(2)
+        prompt = {argument: steps(name, failure)}
+        owner, started = self.call(side, tool, wait_for_quota=True, **prompt)
         assert started["ok"], started
-        job, allowed = {"job_id": started["job_id"]}, {"done"}
-        if dice.random() < 0.3:
+        job, allowed, summary = {"job_id": started["job_id"]}, {"done"}, name
+        if twist == "steer":
+            time.sleep(dice.random() * 2)
+            message = steps(f"{name}_fix")
+            if self.call(dice.randrange(2), "codex_job_steer", message=message, **job)[1]["ok"]:
+                summary = f"{name}_fix"
+                self.tally["corrections"] += 1
+        if twist == "kill":
+            self.kill_between_turns(owner, job)
+        elif dice.random() < 0.3:
             time.sleep(dice.random() * 2)
             allowed.add("cancelled")
             assert self.call(dice.randrange(2), "codex_job_cancel", **job)[1]["ok"]
         _, status = self.call(dice.randrange(2), "codex_job_status", wait_seconds=100, **job)
+        _, log = self.call(dice.randrange(2), "codex_job_log", **job)
         _, result = self.call(dice.randrange(2), "codex_job_result", **job)
 
         state = status.get("status")
         assert state in allowed | ({"failed"} if owner in self.killed else set()), (status, result)
         assert result["meta"]["job_id"] == job["job_id"], result
-        assert state != "done" or (result["ok"] and result["summary"] == name), result
-        if name in self.edited:
-            assert result.get("patch", {}).get("files") == [f"{name}.txt"], result
-            assert f"+{name}\n" in Path(result["patch"]["path"]).read_text()
+        is_unsent = "did not reach Codex" in str(result.get("notes")) and "cancelled" in allowed
+        if state == "done":
+            assert result["ok"], result
+            assert result["summary"] == (name if is_unsent else summary), result
+        for file in self.edited & {name, f"{name}_fix"}:
+            assert f"{file}.txt" in result.get("patch", {}).get("files", ()), result
+            assert f"+{file}\n" in Path(result["patch"]["path"]).read_text()
+        assert {*(result.get("patch") or {}).get("files", ())} <= {f"{name}.txt", f"{name}_fix.txt"}
+        self.tally["waits"] += sum(step["text"].startswith("Waiting") for step in log["steps"])
         self.tally[state] += 1
         self.memory.append(memory_mib(self.steady))
 
     def run(self, jobs):
         world, server, began = self.world, self.servers[0], time.monotonic()
         idle_descriptors = descriptors(self.steady)
-        with ThreadPoolExecutor(6) as workers:
+        with (
+            ThreadPoolExecutor(6) as workers,
+            mock.patch.object(scripted, "_next_step", recover_after()),
+        ):
             list(workers.map(self.job, range(jobs)))
         self.servers[1].close()
         until(lambda: set(world.processes()) == {self.steady, server.process.pid}, 60)

@@ -180,3 +180,19 @@ def test_a_patch_outlives_the_cap_until_applied_and_then_nothing_is_left(world, 
     assert server.call("codex_apply", job_id=job_id)["ok"]
     until(lambda: kept() == {newest})
     assert not list(world.state.rglob("objects"))
+
+
+def test_a_very_deep_folder_harms_no_later_job_and_is_cleaned_up(world):
+    server = world.serve()
+    bystander = server.call("codex_consult_async", question=script({"sleep": 100}))["job_id"]
+    dig = "mkdir -p $(printf 'd/%.0s' $(seq 1100))"
+
+    deep = server.call("codex_delegate", task=script(EDIT, {"sh": dig}))
+    later = [server.call("codex_delegate", task=script(EDIT)) for _ in range(2)]
+    listed = [server.call("codex_job_list") for _ in range(8)]
+
+    for result in (deep, *later):
+        assert_has_the_edit(result, partial=False)
+    assert all(reply["ok"] for reply in listed)
+    assert server.call("codex_job_cancel", job_id=bystander)["status"] == "cancelled"
+    until(lambda: server.call("codex_job_list") and not list(world.trees.glob("*/tree/d")))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from cic.selftest.model import script
 from tests.support.world import write
 
 SAMPLE = json.loads(Path(__file__).with_name("format-1.json").read_text())
@@ -39,3 +40,39 @@ def test_stored_jobs_are_listed_read_and_applied(world, server):
     assert Path(result["patch"]["path"]).read_text() == result["diff"]
     assert server.call("codex_apply", job_id=delegate["job_id"])["files"] == ["a.txt"]
     assert (world.repo / "a.txt").read_text() == "one\ntwo\n"
+
+
+def test_stored_results_open_whole(server):
+    for name, text in SAMPLE.items():
+        if name.endswith("result.json"):
+            top = str(server.roots[0].parent)
+            stored = json.loads(text.replace("/WORLD", top))
+            result = server.call("codex_job_result", job_id=name[:32], detail="full")
+            assert is_part(stored, result)
+            log = server.call("codex_job_log", job_id=name[:32])
+            assert (log["steps"], log["files"]) == ([], stored.get("patch", {}).get("files", []))
+
+
+def is_part(old, new):
+    """Later releases may add fields."""
+    if isinstance(old, dict):
+        return all(is_part(value, new[name]) for name, value in old.items())
+    return old == new
+
+
+def test_a_stored_delegate_is_followed_up_with_its_edits_model_and_verify(world, server, model):
+    job = world.jobs / "e91fe3e7aef8421c90aabc48a97ad294"
+    # The sample's thread is not in this world's Codex history, so give it one that is.
+    started = server.call("codex_consult", question="Hello?", model="gpt-5.5")["meta"]
+    record, result = (
+        json.loads((job / f"{name}.json").read_text()) for name in ("record", "result")
+    )
+    record["meta"] |= {"session_id": started["session_id"], "model": "gpt-5.5"}
+    result["verification"] = {"command": "grep three a.txt", "exit_code": 1, "output_tail": ""}
+    write(job, {"record.json": json.dumps(record), "result.json": json.dumps(result)})
+
+    task = script({"sh": "echo three >> a.txt"})
+    revised = server.call("codex_delegate", task=task, follow_up=job.name)
+
+    assert " one\n+two\n+three\n" in revised["diff"]
+    assert (revised["verification"]["exit_code"], model.requests[-1]["model"]) == (0, "gpt-5.5")
