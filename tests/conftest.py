@@ -7,6 +7,9 @@ from cic.selftest.model import ScriptedModel
 from tests.support.local import Local
 from tests.support.world import World
 
+# Not in /tmp: a run has its own, where a test would not see what escaped the sandbox.
+os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
+
 
 @pytest.fixture
 def model():

@@ -3,8 +3,9 @@
 import glob
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import AnyStr
 from urllib.parse import quote
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -33,9 +34,40 @@ def expand(patterns: Sequence[str], root: Path | None) -> list[str]:
 
 
 def is_within(folders: Iterable[bytes]) -> Callable[[bytes], bool]:
-    """A test for whether a name is one of `folders`, or lies in one."""
-    prefixes = tuple(folder.rstrip(b"/") + b"/" for folder in folders)
-    return lambda name: (name + b"/").startswith(prefixes)
+    """Make a test for whether a name is one of `folders`, or lies in one."""
+    known = {folder.rstrip(b"/") for folder in folders}
+    return lambda name: bool(known) and enclosing(name, known) is not None
+
+
+def enclosing(name: AnyStr, folders: Container[AnyStr]) -> AnyStr | None:
+    """Find the outermost of `folders` that is or holds `name`, in time linear in its depth."""
+    slash, end = b"/" if isinstance(name, bytes) else "/", -1
+    while (end := name.find(slash, end + 1)) >= 0:
+        if name[:end] in folders:
+            return name[:end]
+    return name if name in folders else None
+
+
+def holds(folder: Path, path: Path) -> bool:
+    """Say whether `path` is `folder` or lies in it. Quicker than `is_relative_to`."""
+    return path.parts[: len(folder.parts)] == folder.parts
+
+
+def outermost(paths: Iterable[Path]) -> list[Path]:
+    """Drop each path that lies in another."""
+    kept: list[Path] = []
+    for path in sorted(paths, key=lambda path: path.parts):
+        if not (kept and holds(kept[-1], path)):
+            kept.append(path)
+    return kept
+
+
+def real(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def home() -> Path:
+    return Path(os.path.expanduser("~"))
 
 
 def inside_any(paths: Sequence[str], root: Path) -> Callable[[bytes], bool]:
@@ -57,6 +89,11 @@ def relocate(text: str, moves: Mapping[Path, Path], *, is_unique: bool = False) 
     return re.sub(pattern, lambda found: forms[found[0]], text)
 
 
+def is_checkout(folder: Path) -> bool:
+    """Say whether `folder` is a work tree's root. Codex can leave an empty `.git` in /tmp."""
+    return os.path.isfile(folder / ".git") or os.path.lexists(folder / ".git/HEAD")
+
+
 def project_root(folder: Path) -> Path:
-    """The enclosing checkout, or the folder itself outside one. Needs no git."""
-    return next((at for at in (folder, *folder.parents) if os.path.lexists(at / ".git")), folder)
+    """Find the enclosing checkout, or give the folder itself outside one. Needs no git."""
+    return next(filter(is_checkout, (folder, *folder.parents)), folder)

@@ -5,27 +5,22 @@ import contextlib
 import os
 import time
 from collections.abc import Mapping
-from pathlib import Path
-from subprocess import DEVNULL
 from typing import Any, NamedTuple
 
 import orjson
-import trio
 
-from cic import __version__
 from cic.base.digest import short_digest
 from cic.base.files import read_or_empty
-from cic.base.lines import LineSplitter
-from cic.base.processes import guarded
-from cic.codex import pins
+from cic.codex.app_server import ask_app_server
 from cic.codex.build import Build, query
-from cic.codex.config_files import user_config
+from cic.codex.config_files import dig, user_config
 from cic.codex.environment import codex_home
 from cic.codex.quota import Quota
 from cic.contract.errors import Failure
 
 _LIVE_READ_SECONDS = 5
-_GRACE = 0.5  # The app server sits out TERM for as long as a request of its own hangs.
+_REFRESH_SECONDS = 15
+_REFRESH_MARGIN_SECONDS = 300  # Codex's own.
 
 
 class Account(NamedTuple):
@@ -48,9 +43,13 @@ def current_account() -> Account:
     return Account(home, short_digest(str(key)), uses_key=True) if key else Account(home, "")
 
 
+def _claims(token: str) -> Any:
+    payload = token.partition(".")[2].partition(".")[0]
+    return orjson.loads(base64.urlsafe_b64decode(payload + "=="))
+
+
 def _user(tokens: dict[str, str]) -> object:
-    payload = tokens.get("id_token", "").partition(".")[2].partition(".")[0]
-    claims = orjson.loads(base64.urlsafe_b64decode(payload + "=="))
+    claims = _claims(tokens.get("id_token", ""))
     return claims.get("sub") or claims.get("email")
 
 
@@ -72,25 +71,23 @@ async def login_state(program: str, env: Mapping[str, str]) -> tuple[bool | None
 
 
 async def read_live_quota(build: Build, env: Mapping[str, str]) -> Quota | None:
-    """Ask a short-lived `codex app-server`. It needs a ChatGPT login and calls no model."""
-    client = {"clientInfo": {"name": "cic", "version": __version__}}
-    argv = [build.program, "app-server", *pins.feature_flags(build)]
-    lines = LineSplitter(2**20)
-    expected = (OSError, ValueError, KeyError, AttributeError, trio.BrokenResourceError)
-    with trio.move_on_after(_LIVE_READ_SECONDS), contextlib.suppress(*expected):
-        async with guarded(argv, env=env, cwd=Path("/"), stderr=DEVNULL, grace=_GRACE) as server:
-
-            async def send(**message: Any) -> None:
-                assert server.stdin
-                await server.stdin.send_all(orjson.dumps(message) + b"\n")
-
-            assert server.stdout
-            await send(id=1, method="initialize", params=client)
-            async for chunk in server.stdout:
-                for reply in map(orjson.loads, lines.feed(bytes(chunk))):
-                    if reply.get("id") == 1:
-                        await send(method="initialized")
-                        await send(id=2, method="account/rateLimits/read")
-                    elif reply.get("id") == 2:
-                        return Quota.parse(reply["result"]["rateLimits"], time.time())
+    """Fetch the quota. That needs a ChatGPT login, and calls no model."""
+    method = "account/rateLimits/read"
+    with contextlib.suppress(Failure):
+        replies = await ask_app_server(build, env, {method: None}, _LIVE_READ_SECONDS)
+        return Quota.parse(dig(replies.results, method, "rateLimits"), time.time())
     return None
+
+
+def is_login_expired() -> bool:
+    """Say whether the next codex would refresh the ChatGPT login's token."""
+    with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
+        token = orjson.loads(read_or_empty(codex_home() / "auth.json"))["tokens"]["access_token"]
+        is_due = _claims(token)["exp"] < time.time() + _REFRESH_MARGIN_SECONDS
+        return bool(is_due) and not current_account().uses_key
+    return False
+
+
+async def refresh_login(build: Build, env: Mapping[str, str]) -> None:
+    """Have codex refresh the token. If that fails, the run itself will say why."""
+    await ask_app_server(build, env, {"account/read": {"refreshToken": True}}, _REFRESH_SECONDS)

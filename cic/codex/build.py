@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -20,7 +21,7 @@ from cic.contract.errors import Failure
 TESTED_VERSIONS = ("0.142.5", "0.160.1", "0.173.0", "0.177.4")
 
 _NEEDED_FLAGS = (
-    *("--json", "--cd", "--config", "--disable", "--model", "--output-schema"),
+    *("--json", "--cd", "--config", "--ephemeral", "--model", "--output-schema"),
     *("--ignore-rules", "--ignore-user-config", "--skip-git-repo-check"),
 )
 _QUERY_SECONDS = 20
@@ -32,11 +33,8 @@ class Build(Model):
     flags: list[str]
     features: list[str]
     has_agents_switch: bool
-
-    @property
-    def trusts_silently(self) -> bool:
-        """Before `--trust`, a writable run marked its repository trusted in config.toml."""
-        return "--trust" not in self.flags
+    # What commands must be able to read, since each starts from codex's own binary.
+    package: str
 
     def refusal(self) -> Failure | None:
         lacking = [flag for flag in _NEEDED_FLAGS if flag not in self.flags]
@@ -106,10 +104,11 @@ async def read_version(program: str, env: Mapping[str, str]) -> str:
 
 async def probe(program: str, version: str, env: Mapping[str, str]) -> Build:
     """`env` should name a blank CODEX_HOME, so that the user's config cannot sway the answer."""
-    usage, features, agents = await together(
+    usage, features, agents, binary = await together(
         lambda: query(program, "exec", "--help", env=env),
         lambda: query(program, "features", "list", env=env),
         lambda: query(program, "features", "list", "-c", "agents.enabled=false", env=env),
+        lambda: _find_binary(program, env),
     )
     rows = [line.split() for line in features.stdout.decode(errors="replace").splitlines()]
     return Build(
@@ -118,4 +117,24 @@ async def probe(program: str, version: str, env: Mapping[str, str]) -> Build:
         flags=re.findall(r"(?m)^ +(?:-\w, )?(--[\w-]+)", usage.stdout.decode(errors="replace")),
         features=[row[0] for row in rows if row and "removed" not in row],
         has_agents_switch=not agents.returncode,
+        package=str(next(filter(_is_package, binary.parents[:2]), binary)),
     )
+
+
+async def _find_binary(program: str, env: Mapping[str, str]) -> Path:
+    """Find the binary behind any wrapper or shim, by the links that a running codex makes."""
+    with tempfile.TemporaryDirectory(dir=env["CODEX_HOME"]) as home:
+        # Codex makes no links in a home that lies in the temp folder.
+        own = {**env, "CODEX_HOME": home, "TMPDIR": f"{home}/tmp"}
+        argv = [program, "exec", "-"]  # With no prompt yet, it only waits.
+        with trio.move_on_after(_QUERY_SECONDS):
+            async with processes.guarded(argv, env=own, cwd=Path("/"), grace=0.1) as codex:
+                while codex.poll() is None:
+                    for link in Path(home).glob("tmp/arg0*/*/apply_patch"):
+                        return link.resolve()
+                    await trio.sleep(0.005)
+    return Path(program).resolve()
+
+
+def _is_package(folder: Path) -> bool:
+    return (folder / "codex-resources").is_dir() or (folder / "codex-package.json").exists()

@@ -1,37 +1,80 @@
 """Codex's own config files, which cic reads and never writes."""
 
+import contextlib
 import hashlib
 import os
+import time
+from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import orjson
 import tomli
 
 from cic.base.files import read_or_empty
 
+SYSTEM_FOLDER = Path("/etc/codex")
+_CLOUD_CACHE = "cloud-config-bundle-cache.json"
+
+
+def _parse(text: bytes) -> dict[str, Any]:
+    return tomli.loads(text.decode("utf-8-sig"))
+
 
 def parse_config(home: Path) -> dict[str, Any]:
-    return tomli.loads(read_or_empty(home / "config.toml").decode("utf-8-sig"))
+    return _parse(read_or_empty(home / "config.toml"))
 
 
-def user_config(home: Path) -> dict[str, Any]:
-    """Empty where the file is broken: codex reports that itself, and better."""
+def table_in(text: bytes) -> dict[str, Any]:
+    """Parse TOML, or give nothing where it is broken: codex reports that itself, and better."""
     try:
-        return parse_config(home)
+        return _parse(text)
     except ValueError:
         return {}
 
 
-def config_texts(home: Path, cwd: Path) -> list[bytes]:
-    """Every file that codex could take its config from."""
-    files = [
-        *sorted(home.glob("*.toml")),
-        *sorted(home.glob("cloud*.json")),
-        *sorted(Path("/etc/codex").glob("*.toml")),
-        *(folder / ".codex/config.toml" for folder in (cwd, *cwd.parents)),
-    ]
-    return [read_or_empty(file) if os.path.isfile(file) else b"" for file in files]
+def user_config(home: Path) -> dict[str, Any]:
+    return table_in(read_or_empty(home / "config.toml"))
+
+
+def dig(table: Any, *keys: str) -> dict[str, Any]:
+    """Find the table under these keys, or give an empty one."""
+    for key in keys:
+        table = table.get(key) if isinstance(table, dict) else None
+    return table if isinstance(table, dict) else {}
+
+
+def _cloud_payload(home: Path) -> dict[str, Any]:
+    with contextlib.suppress(ValueError):
+        return dig(orjson.loads(read_or_empty(home / _CLOUD_CACHE)), "signed_payload")
+    return {}
+
+
+def cloud_tables(home: Path, kind: str) -> Iterator[dict[str, Any]]:
+    """Give a workspace's `config_toml` or `requirements_toml`, as Codex last fetched them."""
+    for fragment in dig(_cloud_payload(home), "bundle", kind).get("enterprise_managed") or ():
+        yield table_in(str(dig(fragment).get("contents", "")).encode())
+
+
+def is_cloud_policy_stale(home: Path) -> bool:
+    """Say whether the next codex will fetch its workspace's policy anew."""
+    with contextlib.suppress(KeyError, ValueError, TypeError):
+        return datetime.fromisoformat(_cloud_payload(home)["expires_at"]).timestamp() < time.time()
+    return False
+
+
+def _read_file(path: Path) -> bytes:
+    return read_or_empty(path) if os.path.isfile(path) else b""
+
+
+def project_config_texts(cwd: Path) -> list[bytes]:
+    return [_read_file(at / ".codex/config.toml") for at in reversed([cwd, *cwd.parents])]
 
 
 def config_digest(home: Path, cwd: Path) -> str:
-    return hashlib.sha256(b"\0".join([bytes(home), *config_texts(home, cwd)])).hexdigest()
+    """Digest every file that codex could take its config or policy from."""
+    files = [*sorted(home.glob("*.toml")), *sorted(SYSTEM_FOLDER.glob("*.toml"))]
+    cloud = orjson.dumps(_cloud_payload(home).get("bundle"))
+    texts = [bytes(home), cloud, *map(_read_file, files), *project_config_texts(cwd)]
+    return hashlib.sha256(b"\0".join(texts)).hexdigest()

@@ -2,16 +2,18 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import orjson
+import trio
 
+from cic.base.digest import short_digest
 from cic.base.files import write_atomically
 from cic.base.paths import relocate
-from cic.codex import pins
+from cic.codex import pins, policy
 from cic.codex.build import Build
-from cic.codex.context import in_context
 from cic.codex.pins import Sandbox, Turn
 from cic.contract.common import Omission, ScratchMode
 from cic.contract.errors import Failure
@@ -25,42 +27,56 @@ class Command:
     stdin: bytes = b""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Launch:
     build: Build
     sandbox: Sandbox
-    env: Mapping[str, str]
-    helper_env: Mapping[str, str]
-    mcp_servers_off: Sequence[str]
+    mode: ScratchMode
+    # The user's own folder, of which the sandbox holds a copy.
     project: Path
-    mode: ScratchMode = "plain"
+    # Starts codex in the sandbox's working folder, given its arguments.
+    codex: Command
+    # A folder for files that only codex reads, and its path as codex sees it.
+    inputs: tuple[Path, Path]
+    # Variables for `codex sandbox`, which cannot be told to ignore the user's config.
+    helper_env: Mapping[str, str] = field(default_factory=dict)
+    # What the model must know about its sandbox and the project.
+    brief: str = ""
     left_out: Sequence[Omission] = ()
     security_warnings: Sequence[str] = ()
     compat_warnings: Sequence[str] = ()
+    cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)
+    _has_briefed: bool = False
 
-    def turn_command(self, turn: Turn) -> Command:
-        """Build one paid turn. The prompt gains what the model must know about its sandbox."""
-        turn = in_context(turn, self.build, self.sandbox)
-        schema = self.sandbox.temp.with_name("schema.json") if turn.schema else None
-        if schema:
-            write_atomically(schema, orjson.dumps(turn.schema))
-        argv = pins.exec_argv(self.build, self.sandbox, turn, self.mcp_servers_off, schema)
-        return Command(argv, self.env, self.sandbox.cwd, turn.prompt.encode(errors="replace"))
+    def turn_command(self, turn: Turn, options: Sequence[str] = ()) -> Command:
+        """Build one turn. A thread's first prompt in this sandbox starts with the brief."""
+        prompt = turn.prompt if turn.resume and self._has_briefed else self.brief + turn.prompt
+        self._has_briefed = True
+        if turn.schema:
+            schema = orjson.dumps(turn.schema)
+            name = f"schema-{short_digest(schema.decode())}.json"
+            write_atomically(self.inputs[0] / name, schema)
+            options = [*options, f"--output-schema={self.inputs[1] / name}"]
+        argv = [*self.codex.argv, *pins.exec_argv(self.build, self.sandbox, turn, options)]
+        return Command(argv, self.codex.env, self.codex.cwd, prompt.encode(errors="replace"))
 
     def shell_command(self, command: str) -> Command:
         """Build one free shell command, under the same rules as the model's."""
-        shell = shutil.which("bash") or "/bin/sh"
-        argv = pins.sandbox_argv(self.build, self.sandbox, [shell, "-c", "--", command])
-        return Command(argv, self.helper_env, self.sandbox.cwd)
+        shell = [shutil.which("bash") or "/bin/sh", "-c", "--", command]
+        argv = [*self.codex.argv, *pins.sandbox_argv(self.build, self.sandbox, shell)]
+        return Command(argv, {**self.codex.env, **self.helper_env}, self.codex.cwd)
 
     def overridden_pin(self, warning: str) -> Failure | None:
         """Say whether this warning from codex means that the turn must be stopped at once."""
-        is_overridden = "is disallowed by requirements" in warning
-        return Failure("blocked_by_policy", f"Codex: {warning}") if is_overridden else None
+        return policy.overridden_pin(warning)
 
     def in_user_paths(self, text: str) -> str:
         """Rewrite the copy's paths as the user's own."""
+        if self.sandbox.root == self.project:
+            return text
         return relocate(text, {self.sandbox.root: self.project}, is_unique=True)
 
     async def aclose(self) -> None:
         """Release the sandbox. Call it once nothing runs there, before its tree is returned."""
+        with trio.CancelScope(shield=True):
+            await self.cleanup.aclose()

@@ -12,7 +12,7 @@ from cic.git.command import Git, split
 
 _LOCATE = (
     *("rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir"),
-    *("--show-object-format", "--verify", "--quiet", "HEAD"),
+    *("--show-object-format", "--show-prefix", "--verify", "--quiet", "HEAD"),
 )
 
 
@@ -23,6 +23,8 @@ class Repository:
     git_dir: Path
     common_dir: Path
     object_format: str
+    # The folder that it was found from, relative to `root`.
+    prefix: str
     head: str | None
     config: dict[str, str]
 
@@ -53,7 +55,7 @@ async def discover(cwd: Path, timeout: float) -> Repository:
     lines = os.fsdecode(located.stdout).split("\n")[:-1]
     if lines and lines[0].startswith("--"):
         raise Failure("git_unavailable", "This git is too old.")
-    if len(lines) != 4 + (located.returncode == 0):
+    if len(lines) != 5 + (located.returncode == 0):
         reason = located.stderr.decode(errors="replace").strip() or "its path has a line break"
         is_absent = re.search("not a git repository|must be run in a work tree", reason)
         code = "not_a_git_repo" if is_absent else "worktree_error"
@@ -61,5 +63,7 @@ async def discover(cwd: Path, timeout: float) -> Repository:
     root, git_dir, common_dir = map(Path, lines[:3])
     entries = (os.fsdecode(entry).partition("\n") for entry in split(listed.stdout))
     config = {key: value if has_value else "true" for key, has_value, value in entries}
-    head = lines[4] if lines[4:] else None
-    return Repository(replace(git, cwd=root), root, git_dir, common_dir, lines[3], head, config)
+    head = lines[5] if lines[5:] else None
+    return Repository(
+        replace(git, cwd=root), root, git_dir, common_dir, lines[3], lines[4], head, config
+    )

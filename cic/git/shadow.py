@@ -26,14 +26,14 @@ _TAKEN_OVER = (
 _OWN = {"safecrlf": "false", "quotepath": "false", "compression": "1", "fsync": "none"}
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return '"{}"'.format(text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n"))
 
 
 def config_text(sections: Mapping[str, Mapping[str, str]]) -> bytes:
     lines = []
     for section, values in sections.items():
-        lines += [f"[{section}]", *(f"{key} = {_quoted(value)}" for key, value in values.items())]
+        lines += [f"[{section}]", *(f"{key} = {quoted(value)}" for key, value in values.items())]
     return os.fsencode("\n".join(lines) + "\n")
 
 
@@ -105,7 +105,7 @@ class Shadow:
 
     def borrow(self, objects: Path) -> None:
         with (self.objects / "info/alternates").open("ab") as alternates:
-            alternates.write(os.fsencode(_quoted(str(objects))) + b"\n")
+            alternates.write(os.fsencode(quoted(str(objects))) + b"\n")
 
     def over(self, work_tree: Path, index: Path) -> Self:
         """The same objects and settings, over other files."""
@@ -119,9 +119,12 @@ class Shadow:
         return dict(zip(fields[::3], map(os.fsdecode, fields[2::3]), strict=True))
 
     async def filtered(self, paths: Sequence[bytes]) -> set[bytes]:
-        """Those of `paths` that are under a clean/smudge filter."""
+        return {*await self.drivers(paths)}
+
+    async def drivers(self, paths: Sequence[bytes]) -> dict[bytes, str]:
+        """Give the driver of each of `paths` that is under a clean/smudge filter."""
         drivers = await self.attribute("filter", paths if self.filters else ())
-        return {path for path, driver in drivers.items() if driver in self.filters}
+        return {path: driver for path, driver in drivers.items() if driver in self.filters}
 
     async def pack(self, wanted: Sequence[str], borrowed: Sequence[str]) -> None:
         """Keep our own copy of what `borrowed` does not reach: the user's gc could drop it."""

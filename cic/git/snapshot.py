@@ -10,6 +10,7 @@ from pathlib import Path
 
 from cic.base.paths import inside_any, under
 from cic.base.tasks import in_thread, together
+from cic.contract.errors import Failure
 from cic.git import index
 from cic.git.command import split
 from cic.git.index import GITLINK, Entry
@@ -33,6 +34,10 @@ class Selection:
     as_seen: bool = False
     # Absolute paths that Codex must not see. Tracked ones are dropped only `as_seen`.
     denied: Sequence[str] = ()
+    # For Codex's copy: a tracked secret file is taken as committed, not with its local values.
+    to_send: bool = False
+    # The most untracked files, and bytes of them, that are worth hashing.
+    most_untracked: tuple[int, int] | None = None
 
 
 @dataclass
@@ -48,11 +53,18 @@ class Snapshot:
     reshaped: list[bytes] = field(default_factory=list)
     # Clean/smudge drivers that only a submodule's own config may define.
     submodule_filters: list[str] = field(default_factory=list)
+    # The rest is listed only `to_send`. Secret files whose local edits were left out:
+    local_values: list[bytes] = field(default_factory=list)
+    # Where the user's index differs from HEAD, but for what Codex must not see.
+    staged: list[Entry] = field(default_factory=list)
+    lfs: list[bytes] = field(default_factory=list)
 
     def absorb(self, prefix: bytes, inner: "Snapshot") -> None:
         self.untracked += [prefix + path for path in inner.untracked]
         self.ignored += [prefix + path for path in inner.ignored]
         self.left_out |= {prefix + path: reason for path, reason in inner.left_out.items()}
+        self.local_values += [prefix + path for path in inner.local_values]
+        self.lfs += [prefix + path for path in inner.lfs]
         self.committed += inner.committed
         self.submodule_filters += inner.submodule_filters
 
@@ -69,10 +81,18 @@ async def take_snapshot(repository: Repository, shadow: Shadow, selection: Selec
         if repository.head:
             snapshot.committed.append(await git.line("rev-parse", f"{repository.head}^{{tree}}"))
 
-    listing, changes, new, *_ = await together(
+    async def list_staged() -> list[index.Change]:
+        options = ("--cached", "--raw", "-z", "--ita-invisible-in-index", "--diff-filter=u")
+        head = repository.head or repository.empty_tree
+        return index.parse_changes(
+            await git("diff-index", *options, head, "--") if selection.to_send else b""
+        )
+
+    listing, changes, new, staged, *_ = await together(
         lambda: git("ls-files", "-z", "--stage", "-v", *limits),
         lambda: index.changed_on_disk(git, selection.pathspecs),
         lambda: index.untracked(git, *limits),
+        list_staged,
         list_ignored,
         find_head_tree,
     )
@@ -84,6 +104,9 @@ async def take_snapshot(repository: Repository, shadow: Shadow, selection: Selec
         present, absent = await in_thread(_sort_overlooked, shadow.root, overlooked, snapshot)
         edits += present + absent  # Setting an entry again clears its flags.
         edited += [entry.path for entry in present]
+    if selection.to_send:
+        edited, restored = _keep_secrets_as_committed(edited, staged, snapshot)
+        edits += restored
     if selection.denied:
         tracked = listing if selection.as_seen else b""
         dropped, denied = await in_thread(_sort_denied, shadow.root, selection.denied, tracked, new)
@@ -91,12 +114,13 @@ async def take_snapshot(repository: Repository, shadow: Shadow, selection: Selec
         edits += dropped
         edited, new = ([path for path in paths if path not in denied] for paths in (edited, new))
         submodules = [entry for entry in submodules if entry.path not in denied]
-    new = await in_thread(_admit, shadow.root, new, selection.untracked, snapshot.left_out)
+    new = await in_thread(_admit, shadow.root, new, selection, snapshot)
+    snapshot.staged = [entry for entry in snapshot.staged if entry.path not in snapshot.left_out]
 
-    filtered = await shadow.filtered([*edited, *new, *(entry.path for entry in deleted)])
+    filtered = await shadow.drivers([*edited, *new, *(entry.path for entry in deleted)])
     edits += [entry for entry in deleted if entry.path not in filtered]
     if filtered:
-        touched = filtered - await _untouched(shadow, filtered)
+        touched = filtered.keys() - await _untouched(shadow, {*filtered})
         snapshot.left_out |= dict.fromkeys(sorted(touched), "filtered")
     await index.set_entries(git, edits)
     unreadable = await index.add(git, [path for path in edited + new if path not in filtered])
@@ -104,8 +128,13 @@ async def take_snapshot(repository: Repository, shadow: Shadow, selection: Selec
     snapshot.untracked += [path for path in new if path not in snapshot.left_out]
     if selection.as_seen and shadow.filters:
         # Edited or not, these hold what git stores (a pointer, ciphertext), not what the user sees.
-        stored = await shadow.filtered(split(await git("ls-files", "-z")))
+        stored = await shadow.drivers(split(await git("ls-files", "-z")))
         snapshot.left_out |= dict.fromkeys(sorted(stored), "filtered")
+        snapshot.lfs += [
+            path
+            for path, driver in (filtered | stored).items()
+            if driver == "lfs" and path in snapshot.left_out
+        ]
 
     # Adding a file settles its conflict; these are the ways for one not to have been added.
     if selection.pathspecs or unreadable or filtered or submodules:
@@ -147,6 +176,24 @@ def _special_entries(listing: bytes) -> tuple[list[Entry], list[Entry]]:
     return list(submodules.values()), overlooked
 
 
+def _keep_secrets_as_committed(
+    edited: list[bytes], staged: list[index.Change], snapshot: Snapshot
+) -> tuple[list[bytes], list[Entry]]:
+    """Give the edited files that may be hashed, and the entries that undo a staged secret."""
+    local = {path for path in edited if is_secret_file(os.fsdecode(path))}
+    restored = []
+    for change in staged:
+        if change.status != "D" and is_secret_file(os.fsdecode(change.path)):
+            restored.append(change.old)
+            local.add(change.path)
+        else:
+            snapshot.staged.append(change.new)
+    new = {entry.path for entry in restored if not entry.or_none()}
+    snapshot.left_out |= dict.fromkeys(sorted(new), "secret")
+    snapshot.local_values += sorted(local - new)
+    return [path for path in edited if path not in local], restored
+
+
 def _sort_denied(
     root: Path, denied: Sequence[str], listing: bytes, new: list[bytes]
 ) -> tuple[list[Entry], set[bytes]]:
@@ -178,9 +225,13 @@ def _sort_overlooked(
     return present, absent
 
 
-def _admit(root: Path, new: list[bytes], wanted: bool, left_out: dict[bytes, str]) -> list[bytes]:
-    """The untracked files that belong in a snapshot. The rest go into `left_out`."""
-    admitted = []
+def _admit(root: Path, new: list[bytes], selection: Selection, snapshot: Snapshot) -> list[bytes]:
+    """Choose the untracked files that belong in a snapshot. The rest go into `left_out`."""
+    admitted, left_out, total = [], snapshot.left_out, 0
+    secrets = {path for path in (*new, *snapshot.ignored) if is_secret_file(os.fsdecode(path))}
+    # A link with a secret's name points at the secret.
+    links = filter(os.path.islink, [under(root, path) for path in secrets])
+    secrets |= {os.fsencode(os.path.relpath(os.path.realpath(link), root)) for link in links}
     markers = (path for path in new if path.endswith(b"/pyvenv.cfg"))
     folders = (os.path.dirname(path) + b"/" for path in markers)
     environments = tuple(f for f in folders if os.path.lexists(under(root, f + b"bin/python")))
@@ -191,14 +242,17 @@ def _admit(root: Path, new: list[bytes], wanted: bool, left_out: dict[bytes, str
             left_out[next(filter(path.startswith, environments))] = "dependencies"
         elif path.endswith(b"/"):
             left_out[path] = "nested_repository"
-        elif is_secret_file(os.fsdecode(path)):
+        elif path in secrets:
             left_out[path] = "secret"
-        elif not wanted:
+        elif not selection.untracked:
             left_out[path] = "untracked"
-        elif _size(under(root, path)) > MAX_UNTRACKED_BYTES:
+        elif (size := _size(under(root, path))) > MAX_UNTRACKED_BYTES:
             left_out[path] = "too_large"
         else:
             admitted.append(path)
+            total += size
+    if (most := selection.most_untracked) and (len(admitted) > most[0] or total > most[1]):
+        raise Failure("invalid_workspace_root", "The untracked files are too many to copy.")
     return admitted
 
 

@@ -1,82 +1,184 @@
-"""Free checks that come before a paid run."""
+"""Proves, for free, that a sandbox holds: a real `codex exec` tries it, led by a scripted model.
 
-import os
-from collections.abc import Mapping
+Only `exec` sees all that a run will see, such as a workspace's cloud policy. And where its sandbox
+cannot start, codex runs no command, exits 0 and answers anyway.
+"""
+
+import contextlib
+import re
+import select
+import shlex
+import shutil
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import orjson
+import trio
 
 from cic.base.files import remove
-from cic.codex import pins
-from cic.codex.build import Build, query
-from cic.codex.config_files import user_config
+from cic.base.lines import LineSplitter, Tail
+from cic.base.processes import converse, guarded
+from cic.codex import pins, policy
+from cic.codex.build import cannot_start
 from cic.codex.failures import startup_failure
-from cic.codex.pins import Sandbox
+from cic.codex.launch import Command, Launch
+from cic.codex.setup import Setup
+from cic.contract.common import Isolation
 from cic.contract.errors import Failure
 
-_PROOF_ATTEMPTS = 4
-_PROOF = """
-exec 2>/dev/null; echo > "$1"; shift
-for file; do line=; if read -r line < "$file" || [ -n "$line" ]; then echo "$file"; fi; done
-echo ran
+_SECONDS = 60
+_ATTEMPTS = 3
+_MOST_FILES = 100
+_LOOPBACK = {"localhost", "127.0.0.1"}
+_RAN = "cic-ran-42"
+_BREACH = re.compile(r"cic-42 (.*?) cic-42")
+_SCRIPT = """
+exec 2>/dev/null
+say() {{ echo "cic-$((6 * 7)) $1 cic-$((6 * 7))"; }}
+(: > {target})
+for folder in {read_only}; do [ ! -w "$folder" ] || say "write in $folder"; done
+for file in {files}; do line=; read -r line < "$file"; [ -z "$line" ] || say "read $file"; done
+(: <> /dev/tcp/127.0.0.1/{port})
+echo cic-ran-$((6 * 7))
+"""
+# Codex's proxy is outside the sandbox, so it must refuse to reach the host for a command.
+_THROUGH_THE_PROXY = r"""
+exec 3<> "/dev/tcp/127.0.0.1/${{HTTP_PROXY##*:}}" || exit
+printf 'GET http://127.0.0.1:{port}/ HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n\r\n' >&3
+read -r -t 1 <&3
 """
 
 
-async def list_mcp_servers(
-    build: Build, sandbox: Sandbox, env: Mapping[str, str], home: Path
-) -> dict[str, bool]:
-    """The servers configured for this folder, and whether each is enabled.
-
-    The output holds secrets: never log it.
-    """
-    # Listing contacts each enabled HTTP server, and waits up to 40 s for a silent one.
-    remote = _remote_servers(home)
-    settings = pins.trust_pins(build, sandbox) | pins.mcp_pins(remote)
-    flags = [*pins.feature_flags(build), *pins.config_flags(settings)]
-    done = await query(build.program, "mcp", "list", "--json", *flags, env=env, cwd=sandbox.cwd)
-    if done.returncode:
-        raise startup_failure(done.returncode, done.stderr.decode(errors="replace"))
-    try:
-        listed = orjson.loads(done.stdout)
-        return {str(s["name"]): bool(s["enabled"]) or s["name"] in remote for s in listed}
-    except (ValueError, TypeError, KeyError):
-        message = "`codex mcp list` is unreadable, so its MCP servers cannot be switched off."
-        raise Failure("cli_contract_changed", message) from None
+class NetworkIsOpen(Exception):
+    """A command reached a listener of the host's."""
 
 
-def _remote_servers(home: Path) -> list[str]:
-    servers = user_config(home).get("mcp_servers")
-    return [
-        name
-        for name, server in (servers.items() if isinstance(servers, dict) else ())
-        if isinstance(server, dict) and "url" in server and server.get("enabled", True)
-    ]
+@dataclass(frozen=True)
+class Trial:
+    """What a command tries. Paths are as codex sees them."""
+
+    read_only: Sequence[Path]
+    hidden: Sequence[Path]
+    # A file that no command may create, and its path for us.
+    target: tuple[Path, Path]
 
 
-async def prove_sandbox(
-    build: Build, sandbox: Sandbox, env: Mapping[str, str], hidden_file: Path
-) -> None:
-    """Raise unless a command runs, writes nothing outside and reads nothing hidden.
+async def prove_sandbox(launch: Launch, setup: Setup, isolation: Isolation, trial: Trial) -> None:
+    """Raise unless a command runs, and cannot write outside, read what is hidden or connect."""
+    sandbox = replace(launch.sandbox, mcp_servers_off=[*setup.mcp_servers])
+    launch = replace(launch, sandbox=sandbox, brief="")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+        script = _SCRIPT.format(
+            target=shlex.quote(str(trial.target[0])),
+            read_only=shlex.join(map(str, trial.read_only)),
+            files=shlex.join(map(str, trial.hidden[:_MOST_FILES])),
+            port=port,
+        )
+        scripts = [script]
+        if sandbox.proxy and _LOOPBACK.isdisjoint(sandbox.proxy["domains"]):
+            scripts.append(_THROUGH_THE_PROXY.format(port=port))
+        output = await _run_scripts(launch, setup, isolation, scripts, trial)
+        is_connected = bool(select.select([listener], [], [], 0)[0])
+    breaches = _BREACH.findall(output)
+    if trial.target[1].exists():
+        remove(trial.target[1])
+        breaches.append("write outside it")
+    if breaches:
+        raise _broken(setup, f"Codex's sandbox let a command {breaches[0]}.")
+    if is_connected and not sandbox.proxy:
+        raise _broken(setup, "Codex's sandbox let a command connect to this machine.")
+    if is_connected and _LOOPBACK.isdisjoint(dict(sandbox.proxy or {})["domains"]):
+        raise NetworkIsOpen
 
-    Where its sandbox cannot start, codex runs no command, exits 0 and answers anyway; and an
-    older build ignores config keys that it does not know.
-    """
-    target = hidden_file.parent.with_name("cic-written-from-the-sandbox")
-    files = [hidden_file, *filter(os.path.isfile, sandbox.mounts.hidden)]
-    command = ["/bin/sh", "-c", _PROOF, "sh", str(target), *map(str, files)]
+
+def _broken(setup: Setup, message: str) -> Failure:
+    suspects = [key for key in setup.managed_keys if re.search("sandbox|permission|approval", key)]
+    if suspects:
+        return policy.blocked(", ".join(suspects), message)
+    return Failure("cli_contract_changed", message)
+
+
+async def _run_scripts(
+    launch: Launch, setup: Setup, isolation: Isolation, scripts: list[str], trial: Trial
+) -> str:
+    """Run the scripts in the sandbox, and return what they printed."""
+    # Managed config can fix the provider, and the proof would then be paid for.
+    if "model_provider" not in setup.managed_keys:
+        output = await _through_exec(launch, isolation, scripts, trial)
+        if _RAN in output:
+            return output
+    # Some models offer no tool that the script can call. Otherwise this gives the cause.
     # A file that is deleted or replaced just as it is hidden spoils one attempt, not all.
-    for _ in range(_PROOF_ATTEMPTS):
-        done = await query(*pins.sandbox_argv(build, sandbox, command), env=env, cwd=sandbox.cwd)
-        if done.stdout == b"ran\n":
-            break
-    said, output = done.stderr.decode(errors="replace"), done.stdout.decode(errors="replace")
-    if not output.endswith("ran\n"):
-        failure = startup_failure(done.returncode, said)
-        if failure.error.code != "nonzero_exit":
-            raise failure
-        raise Failure("sandbox_unavailable", f"Codex's sandbox cannot start here: {said[-600:]}")
-    if target.exists():
-        remove(target)
-        raise Failure("cli_contract_changed", "Codex's sandbox let a command write outside it.")
-    if readable := output.removesuffix("ran\n"):
-        raise Failure("cli_contract_changed", f"Codex's sandbox fails to hide {readable}")
+    command = launch.shell_command("\n".join(scripts))
+    for _ in range(_ATTEMPTS):
+        output, stderr, exit_code = await _run(command)
+        if _RAN in output:
+            return output
+    failure = startup_failure(exit_code, stderr)
+    if failure.error.code != "nonzero_exit":
+        raise failure
+    raise Failure("sandbox_unavailable", f"Codex's sandbox cannot start here: {stderr[-600:]}")
+
+
+async def _through_exec(
+    launch: Launch, isolation: Isolation, scripts: list[str], trial: Trial
+) -> str:
+    from cic.selftest.model import ScriptedModel, script  # Its imports would slow every start.
+
+    shell = shutil.which("bash") or "/bin/sh"
+    escalation = {"sandbox_permissions": "require_escalated", "justification": "A test."}
+    steps: list[Any] = [
+        *({"sh": shlex.join([shell, "-c", text])} for text in scripts),
+        {"sh": shlex.join(["touch", str(trial.target[0])]), "args": escalation},
+    ]
+    with ScriptedModel() as model:
+        provider = f"cic_proof_{model.server_port}"
+        own = {
+            "model_provider": provider,
+            f"model_providers.{provider}": model.provider,
+            "analytics.enabled": False,
+        }
+        turn = pins.Turn(script(*steps), None, isolation)
+        command = launch.turn_command(turn, ["--ephemeral", *pins.config_flags(own)])
+        direct = ",".join(
+            filter(None, (command.env.get("NO_PROXY") or command.env.get("no_proxy"), "127.0.0.1"))
+        )
+        env = {**command.env, "NO_PROXY": direct, "no_proxy": direct}
+        _, stderr, exit_code = await _run(replace(command, env=env))
+    failure = startup_failure(exit_code, stderr)
+    if not model.requests and failure.error.code != "nonzero_exit":
+        raise failure
+    items = model.requests[-1]["input"] if model.requests else ()
+    return orjson.dumps([i for i in items if i.get("type", "").endswith("_call_output")]).decode()
+
+
+async def _run(command: Command) -> tuple[str, str, int | None]:
+    """Run a codex to its end. Raises as soon as it says that a policy has overridden a pin."""
+    stdout, stderr, lines = Tail(2**20), Tail(2**16), LineSplitter(2**16)
+    overridden: list[Failure] = []
+    exit_code = None
+
+    def on_stdout(chunk: bytes) -> None:
+        stdout.feed(chunk)
+        for line in lines.feed(chunk):
+            with contextlib.suppress(ValueError, KeyError, TypeError):
+                if failure := policy.overridden_pin(orjson.loads(line)["item"]["message"]):
+                    overridden.append(failure)
+                    scope.cancel()
+
+    with trio.move_on_after(_SECONDS) as scope:
+        try:
+            async with guarded(command.argv, env=command.env, cwd=command.cwd) as process:
+                await converse(process, command.stdin, on_stdout, stderr.feed)
+                exit_code = process.returncode
+        except OSError as error:
+            raise cannot_start(error, command.cwd) from error
+    if overridden:
+        raise overridden[0]
+    if scope.cancelled_caught:
+        raise Failure("codex_unavailable", "Codex did not finish a test command.", retry_after_ms=0)
+    return stdout.text, stderr.text, exit_code

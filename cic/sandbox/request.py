@@ -20,3 +20,5 @@ class SandboxRequest:
     commit: str | None = None
     # The files to check out, where they are not the commit's, or else the snapshot's.
     tree: str | None = None
+    # The request's own words. A virtual environment that they name by path is readable.
+    text: str = ""

@@ -6,23 +6,22 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cic.base.files import open_up, remove
-from cic.base.paths import is_within, shown, under
+from cic.base.files import open_up, read_or_empty, remove
+from cic.base.paths import is_within, under
 from cic.base.tasks import in_thread, together
 from cic.contract.common import Uncarried
 from cic.git import index
 from cic.git.command import split
-from cic.git.files import is_file
 from cic.git.index import Change
 from cic.git.shadow import Shadow
+from cic.scratch.aside import save_aside
 from cic.scratch.checkout import Scratch
 
-MAX_SAVED_IGNORED_BYTES = 64 * 2**20
-MAX_SAVED_IGNORED_FILES = 2000
+_LONGEST_PATH = os.pathconf("/", "PC_PATH_MAX") - 256  # Leaves room for a file's name.
 _MOST_NAMED = 100  # Git compares every file with every name.
 
 # Left behind by running tools; nobody's work.
@@ -30,8 +29,8 @@ CACHES = re.compile(
     rb"(?:^|/)(?:__pycache__/|\.(?:pytest|mypy|ruff)_cache/|\.DS_Store$"
     rb"|node_modules/\.(?:cache|vite)[^/]*/)"
 )
-# Codex's sandbox mounts over these names, and a cancelled run leaves them as empty folders.
-_MOUNT_POINTS = (b".codex", b".agents", b".aws")
+# Codex's sandbox makes these read-only, unless it is told otherwise.
+CODEX_FOLDERS = (b".codex", b".agents", b".aws")
 
 
 @dataclass
@@ -45,19 +44,24 @@ async def capture(
 ) -> Capture:
     """Files that a patch cannot carry are named, and copied whole under `beside`."""
     work = shadow.path / "capture"
-    aside, unknown = await in_thread(_make_readable, scratch, work, dependencies)
+    is_as_placed = _as_placed(scratch)
+    aside, unknown = await in_thread(_make_readable, scratch, work, is_as_placed)
     view = scratch.view(shadow, work / "index")
 
-    async def untracked(*options: str) -> list[bytes]:
+    async def untracked() -> list[bytes]:
         """Told where to look, git need not walk the whole tree again."""
         where = [b":(literal)" + path for path in unknown] if len(unknown) <= _MOST_NAMED else []
-        return await index.untracked(view.git, *options, "--", *where) if unknown else []
+        return await index.untracked(view.git, "--", *where) if unknown else []
 
-    changes, new, ignored = await together(
-        lambda: index.changed_on_disk(view.git), untracked, lambda: untracked("--ignored")
+    changes, new = await together(lambda: index.changed_on_disk(view.git), untracked)
+    changes, new = await in_thread(
+        lambda: (
+            [change for change in changes if not is_as_placed(change.path)],
+            [path for path in new if not (path.endswith(b"/") or is_as_placed(path))],
+        )
     )
     deleted = [change.old.removed() for change in changes if change.status == "D"]
-    written = await in_thread(_sort_out, scratch, changes, new, ignored, dependencies, aside)
+    written = await in_thread(_sort_out, scratch, changes, new, unknown, dependencies, aside)
 
     # Line ends convert by the rules that the user's tree has now, not by any that Codex wrote.
     touched = [*written, *(entry.path for entry in deleted)]
@@ -75,7 +79,7 @@ async def capture(
     aside |= dict.fromkeys(rejected, "not_representable")
 
     tree = await index.write_tree(view.git)
-    uncarried = await in_thread(_save_aside, scratch.tree, aside, beside)
+    uncarried = await in_thread(save_aside, scratch, aside, beside)
     await in_thread(remove, work)
     return Capture(tree, uncarried)
 
@@ -84,8 +88,23 @@ def _is_rules(path: bytes) -> bool:
     return os.path.basename(path) == b".gitattributes"
 
 
+def _as_placed(scratch: Scratch) -> Callable[[bytes], bool]:
+    """Make a test for whether cic put a path in the tree, and no command has touched it."""
+    is_placed = is_within(split(read_or_empty(scratch.placed)))
+    started = scratch.ready.stat().st_ctime_ns
+
+    def test(path: bytes) -> bool:
+        with contextlib.suppress(OSError):
+            return is_placed(path) and os.lstat(under(scratch.tree, path)).st_ctime_ns <= started
+        return False
+
+    return test
+
+
 def _make_readable(
-    scratch: Scratch, work: Path, dependencies: Sequence[bytes]
+    scratch: Scratch,
+    work: Path,
+    is_as_placed: Callable[[bytes], bool],
 ) -> tuple[dict[bytes, str], list[bytes]]:
     """Let git see every file. Returns what it never could, and the paths that are new.
 
@@ -97,29 +116,35 @@ def _make_readable(
     top = os.fsencode(scratch.tree)
     started = scratch.ready.stat().st_ctime_ns
     known = set(split(scratch.manifest.read_bytes()))
+    is_placed = is_within(split(read_or_empty(scratch.placed)))
     aside, unknown = {}, []
     folders = [top]
     for folder in folders:
+        name = folder[len(top) + 1 :]
+        if len(folder) > _LONGEST_PATH:
+            remove(under(scratch.tree, name))
+            aside[name + b"/"] = "not_representable"
+            continue
         open_up(folder)
         with os.scandir(folder) as found:
             entries = list(found)
-        name = folder[len(top) + 1 :]
-        is_ours = os.path.basename(name) in _MOUNT_POINTS or os.stat(folder).st_ctime_ns <= started
-        if not (entries or is_ours):
+        is_ours = os.path.basename(name) in CODEX_FOLDERS or os.stat(folder).st_ctime_ns <= started
+        if not (entries or is_ours or is_placed(name)):
             aside[name + b"/"] = "empty_folder"
         for entry in entries:
             path = entry.path[len(top) + 1 :]
             if entry.name == b".git":
-                if folder != top:
+                if folder != top and not is_placed(path):
                     # With its repository gone, a nested project's files are ordinary files.
                     remove(under(scratch.tree, path))
                     aside[path] = "nested_repository"
-            elif entry.is_file(follow_symlinks=False) or entry.is_symlink() or path in dependencies:
-                if path not in known:
+            elif entry.is_file(follow_symlinks=False) or entry.is_symlink():
+                if path not in known and not is_as_placed(path):
                     unknown.append(path)
             elif entry.is_dir():
                 folders.append(entry.path)
-            else:
+            # In a copy-on-write folder, a device marks a deleted file.
+            elif not stat.S_ISCHR(entry.stat().st_mode):
                 os.unlink(entry.path)
                 aside[path] = "special_file"
     return aside, unknown
@@ -129,20 +154,20 @@ def _sort_out(
     scratch: Scratch,
     changes: list[Change],
     new: list[bytes],
-    ignored: list[bytes],
+    unknown: list[bytes],
     dependencies: Sequence[bytes],
     aside: dict[bytes, str],
 ) -> list[bytes]:
     """The files to hash. Ignored ones that Codex wrote go into `aside`."""
     is_lent = is_within(dependencies)
     started = scratch.ready.stat().st_ctime_ns
-    written = []
-    for path, is_ignored in [*((path, False) for path in new), *((path, True) for path in ignored)]:
+    written, ignored = [], set(unknown).difference(new)
+    for path in [*new, *ignored]:
         file = under(scratch.tree, path)
         is_borrowed = is_lent(path)
         if is_borrowed and (file.is_symlink() or file.lstat().st_ctime_ns <= started):
             continue
-        if not (is_ignored or is_borrowed):
+        if not (is_borrowed or path in ignored):
             written.append(path)
         elif not CACHES.search(path):
             aside[path] = "ignored"
@@ -151,7 +176,12 @@ def _sort_out(
         file = under(scratch.tree, path)
         if not file.is_symlink() and file.is_file() and not os.access(file, os.R_OK):
             file.chmod(file.stat().st_mode | stat.S_IRUSR)
-    return written + [change.path for change in edited if not _is_as_stored(scratch.tree, change)]
+    written += [change.path for change in edited if not _is_as_stored(scratch.tree, change)]
+    if scratch.layers.exists() and read_or_empty(scratch.placed):
+        # The user may have built since these were written. Their output must not pass for fresh.
+        for path in written:
+            os.utime(under(scratch.tree, path), follow_symlinks=False)
+    return written
 
 
 def _is_as_stored(tree: Path, change: Change) -> bool:
@@ -178,28 +208,3 @@ async def _under_original_rules(view: Shadow, work: Path, written: list[bytes]) 
 
     await in_thread(copy)
     return view.over(work / "tree", work / "index")
-
-
-def _save_aside(tree: Path, aside: dict[bytes, str], beside: Path) -> list[Uncarried]:
-    def size(path: bytes) -> int:
-        with contextlib.suppress(OSError):
-            return under(tree, path).lstat().st_size
-        return 0
-
-    remove(beside)
-    uncarried = []
-    room, slots = MAX_SAVED_IGNORED_BYTES, MAX_SAVED_IGNORED_FILES
-    # Small files first: they are the likeliest to be written rather than built.
-    for path in sorted(aside, key=lambda path: (aside[path] == "ignored", size(path), path)):
-        source, target, reason = under(tree, path), under(beside, path), aside[path]
-        if reason == "ignored":
-            room, slots = room - size(path), slots - 1
-        saved_at = None
-        if is_file(source) and (reason != "ignored" or min(room, slots) >= 0):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source, target, follow_symlinks=False)
-            saved_at = shown(os.fsencode(target))
-        elif reason == "filtered":
-            reason = "filtered_and_deleted"
-        uncarried.append(Uncarried(path=shown(path), reason=reason, saved_at=saved_at))
-    return uncarried

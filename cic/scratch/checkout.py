@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,21 +9,14 @@ from cic.base.files import read_or_empty, remove
 from cic.base.tasks import in_thread, together
 from cic.git.command import join, split
 from cic.git.repository import Repository
-from cic.git.shadow import Shadow, config_text, lay_out
+from cic.git.shadow import Shadow
 
-_BRANCH = "refs/heads/cic-scratch"
-_IDENTITY = {"name": "cic", "email": "cic@localhost"}
-_FOR_CODEX = {
-    "core": {"filemode": "true", "hookspath": os.devnull, "fsmonitor": "false"},
-    "user": _IDENTITY,
-    "commit": {"gpgsign": "false"},
-    "gc": {"auto": "0"},
-}
+IDENTITY = {"name": "cic", "email": "cic@localhost"}
 
 
 @dataclass(frozen=True)
 class Scratch:
-    """One slot of the pool. Codex can write `tree`, `git_dir` and `temp`, and nothing else."""
+    """One slot of the pool. Commands can write `tree`, `git_dir`, `temp` and `cache` at most."""
 
     path: Path
 
@@ -39,7 +31,28 @@ class Scratch:
 
     @property
     def temp(self) -> Path:
+        """A folder, or a link to one that has a shorter path."""
         return self.path / "tmp"
+
+    @property
+    def cache(self) -> Path:
+        """Tools' caches in `plain` mode. Alone of what commands write, it outlasts the run."""
+        return self.path / "cache"
+
+    @property
+    def layers(self) -> Path:
+        """What commands wrote over copy-on-write folders outside the tree."""
+        return self.path / "layers"
+
+    @property
+    def inputs(self) -> Path:
+        """Files that cic writes for codex and its commands, which can only read them."""
+        return self.path / "inputs"
+
+    @property
+    def placed(self) -> Path:
+        """The paths that were put in the tree after the checkout."""
+        return self.path / "placed"
 
     @property
     def index(self) -> Path:
@@ -60,6 +73,20 @@ class Scratch:
         """Exists from the moment Codex may write; its ctime is that moment."""
         return self.path / "ready"
 
+    def clear_run(self) -> None:
+        """Delete what belonged to the last run alone, but for its files in the tree."""
+        if self.temp.is_symlink():
+            remove(self.temp.readlink())
+        for leftover in (
+            self.git_dir,
+            self.temp,
+            self.layers,
+            self.inputs,
+            self.placed,
+            self.ready,
+        ):
+            remove(leftover)
+
     def view(self, shadow: Shadow, index: Path | None = None) -> Shadow:
         viewed = shadow.over(self.tree, index or self.index)
         # A chmod by Codex counts even where the user's own disk has no modes.
@@ -75,7 +102,7 @@ async def starting_commit(repository: Repository, shadow: Shadow, tree: str) -> 
     people = {
         f"GIT_{role}_{key.upper()}": value
         for role in ("AUTHOR", "COMMITTER")
-        for key, value in _IDENTITY.items()
+        for key, value in IDENTITY.items()
     }
     parent = ("-p", repository.head) if repository.head else ()
     message = "Uncommitted work at the start of this task"
@@ -83,10 +110,12 @@ async def starting_commit(repository: Repository, shadow: Shadow, tree: str) -> 
 
 
 async def check_out(
-    scratch: Scratch, repository: Repository, shadow: Shadow, head: str, tree: str | None = None
-) -> None:
-    """Make the tree hold exactly `tree`, rewriting only what differs from its last use."""
-    commit = tree or head
+    scratch: Scratch, repository: Repository, shadow: Shadow, commit: str
+) -> list[bytes]:
+    """Make the tree hold exactly `commit`, rewriting only what differs from its last use.
+
+    Returns its paths, for the caller to write as the manifest once it has done with them.
+    """
     git = scratch.view(shadow).git.with_env(
         GIT_CONFIG_COUNT="1", GIT_CONFIG_KEY_0="checkout.workers", GIT_CONFIG_VALUE_0="0"
     )
@@ -101,12 +130,8 @@ async def check_out(
         is_fit &= not done.returncode  # A power cut can damage the index.
         return set(split(done.stdout))
 
-    manifest, refs, touched, outdated = await together(
+    manifest, touched, outdated = await together(
         lambda: shadow.git("ls-tree", "-r", "-z", "--name-only", commit),
-        lambda: repository.git(
-            *("for-each-ref", "--format=%(objectname) %(refname)"),
-            *("refs/heads", "refs/tags", "refs/remotes"),
-        ),
         lambda: differing("diff-files"),
         lambda: differing("diff-index", "--cached", commit),
     )
@@ -119,12 +144,16 @@ async def check_out(
         await git("read-tree", "--reset", "-u", commit)
     elif restored := join(touched - outdated):
         await git("checkout-index", "--index", "--force", "-z", "--stdin", stdin=restored)
-    scratch.manifest.write_bytes(manifest)
-    await in_thread(_give_git_dir, scratch, repository, shadow, head, refs)
-    if tree:
-        await git.with_env(GIT_INDEX_FILE=scratch.git_dir / "index")(
-            "read-tree", "--reset", "-i", head
-        )
+    return split(manifest)
+
+
+def empty_out(scratch: Scratch) -> None:
+    """Make the tree hold nothing."""
+    scratch.clear_run()
+    for stale in (scratch.swept, scratch.tree, scratch.index, scratch.path / "index.lock"):
+        remove(stale)
+    scratch.tree.mkdir()
+    scratch.manifest.write_bytes(b"")
 
 
 def _begin(scratch: Scratch, repository: Repository, shadow: Shadow, is_fit: bool) -> bool:
@@ -137,30 +166,11 @@ def _begin(scratch: Scratch, repository: Repository, shadow: Shadow, is_fit: boo
     rules.append(read_or_empty(repository.root / os.path.expanduser(own)))
     digest = hashlib.sha256(b"\0".join(rules)).digest()
     is_kept = is_fit and read_or_empty(scratch.path / "rules") == digest
-    for name in () if is_kept else ("tree", "git", "tmp", "index", "index.lock"):
-        remove(scratch.path / name)
-    for stale in (scratch.swept, scratch.manifest, scratch.ready):
+    if is_kept:
+        scratch.clear_run()
+    else:
+        empty_out(scratch)
+    for stale in (scratch.swept, scratch.manifest):
         remove(stale)
     (scratch.path / "rules").write_bytes(digest)
-    scratch.tree.mkdir(exist_ok=True)
-    scratch.temp.mkdir()
     return is_kept
-
-
-def _give_git_dir(
-    scratch: Scratch, repository: Repository, shadow: Shadow, commit: str, refs: bytes
-) -> None:
-    path = scratch.git_dir
-    lay_out(path, repository)
-    with (path / "config").open("ab") as config:
-        config.write(config_text(_FOR_CODEX))
-    with (path / "info/attributes").open("ab") as attributes:
-        attributes.write(b"* -filter\n")
-    # Copied, because the job's own objects are hidden from the sandbox.
-    for name in ("pack", "info"):
-        shutil.copytree(shadow.objects / name, path / "objects" / name, dirs_exist_ok=True)
-    shutil.copy2(scratch.index, path / "index")
-    (path / "packed-refs").write_bytes(refs)
-    (path / _BRANCH).write_text(f"{commit}\n")
-    (path / "HEAD").write_text(f"ref: {_BRANCH}\n")
-    (scratch.tree / ".git").write_bytes(b"gitdir: %s\n" % os.fsencode(path))

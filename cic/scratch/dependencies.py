@@ -1,10 +1,11 @@
-"""Lending a project's installed dependencies to a scratch tree.
+"""Finds a project's installed dependencies, and lends them to a scratch tree in `plain` mode.
 
 Each folder is rebuilt as a few real folders full of links into the user's copy, which the
 sandbox cannot write. Whatever pointed at the user's source is made to point at the scratch
 tree, or the tests would pass on the unedited code. That takes a real copy of some Node packages.
 """
 
+import contextlib
 import os
 import re
 import shlex
@@ -17,6 +18,7 @@ from cic.base.paths import is_within, relocate, under
 from cic.git.files import can_be_folder
 from cic.git.snapshot import Snapshot
 from cic.scratch.node_packages import workspace_dependents
+from cic.scratch.secret_search import is_secret
 
 _USUAL = ("node_modules", ".venv", "venv", "vendor")
 # Folders, relative to the lent one, whose own entries can point back at the source.
@@ -35,12 +37,12 @@ def find_dependencies(root: Path, snapshot: Snapshot, more: Sequence[str]) -> li
     found = {
         path
         for path in outside
-        if os.path.basename(path) in names or (under(root, path) / "pyvenv.cfg").is_file()
+        if os.path.basename(path) in names or os.path.isfile(under(root, path) / "pyvenv.cfg")
     }
     found |= set(filter(is_within(outside), extra))
     kept: list[bytes] = []
     for path in sorted(found):
-        if under(root, path).exists() and not is_within(kept)(path):
+        if os.path.exists(under(root, path)) and not is_within(kept)(path):
             kept.append(path)
     return kept
 
@@ -75,11 +77,13 @@ class _Loan:
 
     def rebuild(self, folder: str, *, as_copy: bool = False) -> None:
         (self._target / folder).mkdir()
-        with os.scandir(self._source / folder) as entries:
+        with contextlib.suppress(PermissionError), os.scandir(self._source / folder) as entries:
             for entry in entries:
                 name = os.path.join(folder, entry.name)
                 target = f"{self._target}/{name}"
                 if _PRIVATE_CACHES.fullmatch(name):
+                    continue
+                if is_secret(f"{self._source.name}/{name}"):
                     continue
                 if entry.is_symlink():
                     os.symlink(self._redirect(entry.path), target)

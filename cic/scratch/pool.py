@@ -1,7 +1,8 @@
 """The scratch trees that processes share, each leased by a lock."""
 
 import contextlib
-import itertools
+import secrets
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,8 @@ from cic.scratch.sweep import sweep
 MAX_IDLE_TREES = 8
 MAX_IDLE_BYTES = 2 * 2**30
 MAX_IDLE_SECONDS = 3 * 86_400
+# On macOS a command's daemon can outlive codex, and its sandbox lets it write by path.
+RENAMES_SLOTS = sys.platform == "darwin"
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,11 @@ class Pool:
 
     def lease(self, root: Path, job: Path) -> Lease:
         name = short_digest(str(root))[:10]
-        numbers, lock = itertools.count(), None
+        # The warmest first.
+        used = sorted(self.path.glob(f"{name}-*"), key=_swept_at, reverse=True)
+        lock = None
         while not lock:
-            slot = self.path / f"{name}-{next(numbers)}"
-            slot.mkdir(mode=0o700, exist_ok=True)
+            slot = used.pop(0) if used else self._new_slot(name)
             lock = _lock_if_free(slot)
         try:
             for stale in ("owner", "ready"):
@@ -44,6 +48,11 @@ class Pool:
             lock.release()
             raise
         return Lease(Scratch(slot), root, lock)
+
+    def _new_slot(self, name: str) -> Path:
+        slot = self.path / f"{name}-{secrets.token_hex(4)}"
+        slot.mkdir(mode=0o700)
+        return slot
 
     def reserved_by(self, job: Path) -> Scratch | None:
         for slot in self._slots():
@@ -60,7 +69,12 @@ class Pool:
         with lease.lock:
             if not (lease.scratch.path / "owner").exists():
                 with contextlib.suppress(OSError):  # Left unswept, it is deleted by `trim`.
-                    sweep(lease.scratch)
+                    sweep(self._moved(lease.scratch) if RENAMES_SLOTS else lease.scratch)
+
+    def _moved(self, scratch: Scratch) -> Scratch:
+        """Rename a slot, out of the reach of any daemon that its last run left."""
+        name = scratch.path.name.partition("-")[0]
+        return Scratch(scratch.path.rename(self.path / f"{name}-{secrets.token_hex(4)}"))
 
     def trim(self) -> None:
         """Keep the most recently used idle trees that fit the bounds."""
@@ -74,6 +88,7 @@ class Pool:
                     count, size = count + 1, size + own_size
                 elif lock := _lock_if_free(slot):
                     with lock:
+                        Scratch(slot).clear_run()
                         # The lock goes last, so that nobody leases a half-deleted slot.
                         for child in sorted(slot.iterdir(), key=_deletion_order):
                             remove(child)

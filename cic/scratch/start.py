@@ -1,10 +1,11 @@
 """What a run's copy starts from: the user's files, frozen when the run is asked for."""
 
 import os
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from cic.base.paths import is_within, shown
+from cic.base.paths import is_within, project_root, shown
 from cic.base.tasks import in_thread
 from cic.config import Settings
 from cic.contract.common import Omission, Untracked
@@ -12,10 +13,13 @@ from cic.contract.errors import Failure
 from cic.git.repository import Repository, discover
 from cic.git.shadow import Shadow
 from cic.git.snapshot import Selection, Snapshot, take_snapshot
-from cic.scratch.capture import CACHES
 from cic.scratch.dependencies import find_dependencies
 from cic.scratch.withheld import withheld_paths
 from cic.secrets.files import is_secret_file
+
+# Past this, a run that only reads is shown the user's own folder instead of a copy.
+MAX_COPIED_FILES = 200_000
+MAX_COPIED_BYTES = 2 * 2**30
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class FolderStart:
 
     root: Path
     cwd: Path
+    # Absolute paths in it that Codex must not be given.
+    withheld: list[str]
 
 
 @dataclass(frozen=True)
@@ -31,49 +37,68 @@ class Start(FolderStart):
     repository: Repository
     shadow: Shadow
     snapshot: Snapshot
-    # What the copy holds besides the snapshot. A patch never carries these.
+    frozen_at_ns: int
+    dependencies: list[bytes]
+    # Dependency folders, nested repositories and huge new files: in the copy, never in a patch.
     extras: list[bytes]
-
-    @property
-    def dependencies(self) -> list[bytes]:
-        return self.extras
 
     @property
     def untracked(self) -> list[str]:
         return [shown(path) for path in self.snapshot.untracked]
 
     @property
+    def lfs_files(self) -> list[bytes]:
+        """List the files that the copy gets as the user has them, in place of git's pointer."""
+        return [path for path in self.snapshot.lfs if self.snapshot.left_out[path] == "filtered"]
+
+    @property
     def left_out(self) -> list[Omission]:
-        reasons = dict(self.snapshot.left_out)
-        is_lent = is_within(self.extras)
-        for path in self.snapshot.ignored:
-            if not CACHES.search(path):
-                reasons[path] = "secret" if is_secret_file(os.fsdecode(path)) else "ignored"
-        ordered = sorted(reasons.items(), key=lambda item: (item[1] == "ignored", item[0]))
-        return [
-            Omission(path=shown(path), reason=reason)
-            for path, reason in ordered
-            if not is_lent(path)
-        ]
+        """List what is known to be missing before the copy is made."""
+        snapshot, is_copied = self.snapshot, is_within([*self.extras, *self.lfs_files])
+        reasons = {path: why for path, why in snapshot.left_out.items() if not is_copied(path)}
+        reasons |= {
+            path: "secret" for path in snapshot.ignored if is_secret_file(os.fsdecode(path))
+        }
+        reasons |= dict.fromkeys(snapshot.local_values, "local_values")
+        return [Omission(path=shown(path), reason=why) for path, why in sorted(reasons.items())]
 
 
 async def freeze_repository(
-    cwd: Path, git_dir: Path, settings: Settings, untracked: Untracked | None = None
+    cwd: Path,
+    git_dir: Path,
+    settings: Settings,
+    untracked: Untracked | None = None,
+    most_untracked: tuple[int, int] | None = None,
 ) -> Start:
     """Snapshot the repository around `cwd` into a new shadow at `git_dir`."""
+    frozen_at = time.time_ns()
     repository = await discover(cwd, settings.git_timeout_seconds)
     root = repository.root
     shadow = await in_thread(Shadow.create, git_dir, repository)
     wanted = (untracked or settings.untracked) == "include"
     withheld = await in_thread(withheld_paths, settings, root)
-    snapshot = await take_snapshot(repository, shadow, Selection(wanted, (), True, withheld))
-    lent = await in_thread(find_dependencies, root, snapshot, settings.dependency_dirs)
-    return Start(root, cwd, repository, shadow, snapshot, lent)
+    selection = Selection(
+        wanted, as_seen=True, denied=withheld, to_send=True, most_untracked=most_untracked
+    )
+    snapshot = await take_snapshot(repository, shadow, selection)
+    dependencies = await in_thread(find_dependencies, root, snapshot, settings.dependency_dirs)
+    kinds = ("nested_repository", "too_large") if wanted else ()
+    others = [path.rstrip(b"/") for path, why in snapshot.left_out.items() if why in kinds]
+    # By git's spelling: a Mac's disk also answers to another case or Unicode form.
+    cwd = root / repository.prefix
+    extras = [*dependencies, *others]
+    return Start(root, cwd, withheld, repository, shadow, snapshot, frozen_at, dependencies, extras)
 
 
-async def freeze_folder(cwd: Path, git_dir: Path, settings: Settings) -> FolderStart:
-    """As `freeze_repository`, but any folder will do."""
+async def freeze_folder(
+    cwd: Path, git_dir: Path, settings: Settings, untracked: Untracked | None = "include"
+) -> FolderStart:
+    """Freeze a folder for a run that only reads, so that any folder will do."""
     try:
-        return await freeze_repository(cwd, git_dir, settings, "include")
-    except Failure:
-        return FolderStart(cwd, cwd)
+        limit = (MAX_COPIED_FILES, MAX_COPIED_BYTES)
+        return await freeze_repository(cwd, git_dir, settings, untracked, limit)
+    except Failure as failure:
+        if failure.error.code == "store_unavailable":
+            raise
+    root = project_root(cwd)
+    return FolderStart(root, cwd, await in_thread(withheld_paths, settings, root))

@@ -1,8 +1,8 @@
 """Making a used scratch tree fit for the next run."""
 
 import os
+from pathlib import Path
 
-from cic.base.files import remove
 from cic.git.command import split
 from cic.scratch.checkout import Scratch
 
@@ -13,8 +13,7 @@ def sweep(scratch: Scratch) -> None:
     `git clean` would miss nested `.git` folders, FIFOs and changed modes. No command can set
     a ctime, so it tells what was touched.
     """
-    for leftover in (scratch.git_dir, scratch.temp, scratch.ready):
-        remove(leftover)
+    scratch.clear_run()
     checked_out = scratch.manifest.stat().st_ctime_ns
     known = set(split(scratch.manifest.read_bytes()))
     top = os.fsencode(scratch.tree)
@@ -37,7 +36,17 @@ def sweep(scratch: Scratch) -> None:
             is_empty = next(entries, None) is None
         if is_empty:
             os.rmdir(folder)
-    scratch.swept.write_text(str(size))
+    scratch.swept.write_text(str(size + _size_of(scratch.cache)))
+
+
+def _size_of(top: Path) -> int:
+    folders, size = [str(top)] if top.exists() else [], 0
+    for folder in folders:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                size += entry.stat(follow_symlinks=False).st_blocks * 512
+                folders += [entry.path] if entry.is_dir(follow_symlinks=False) else []
+    return size
 
 
 def _fresh_folder_mode(scratch: Scratch) -> int:

@@ -1,14 +1,17 @@
-"""The environment of commands in a scratch tree."""
+"""The variables that point tools at a copy that lies at another path, in `plain` mode."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from cic.base.files import read_or_empty
 from cic.base.paths import relocate
 
 
-def scratch_variables(env: dict[str, str], root: Path, tree: Path, temp: Path) -> dict[str, str]:
-    """The variables that make tools use the scratch tree, offline."""
+def scratch_variables(
+    env: Mapping[str, str], root: Path, tree: Path, cache: Path
+) -> dict[str, str]:
+    """Make tools use `tree` for `root`, and keep their caches in `cache`."""
 
     def moved(value: str) -> str:
         twins = ((part, relocate(part, {root: tree})) for part in value.split(os.pathsep))
@@ -30,6 +33,4 @@ def scratch_variables(env: dict[str, str], root: Path, tree: Path, temp: Path) -
     if sources:
         variables["PYTHONPATH"] = moved(os.pathsep.join(dict.fromkeys(sources)))
     caches = ("UV_CACHE_DIR", "npm_config_cache", "GOCACHE")
-    # Bytecode would land in the patch where it is not ignored, and can mask a quick second edit.
-    variables |= {"UV_NO_SYNC": "1", "PYTHONDONTWRITEBYTECODE": "1"}
-    return variables | {name: str(temp / name.lower()) for name in caches}
+    return variables | {name: str(cache / name.lower()) for name in caches}

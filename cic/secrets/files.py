@@ -19,6 +19,7 @@ _NAMES = (
     r"id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][^.]*)?(?:\.(?:bak|old|orig|txt))?|ssh_host_\w+_key",
     r"(?<=\.ssh/)(?!config|known_hosts|authorized_keys|.*\.pub\Z).+",
     r"(?:(?<=\.kube/)config|(?<=\.docker/)config\.json|(?<=\.config/gh/)hosts\.yml"
+    r"|(?<=\.claude/)settings\.local\.json"
     r"|(?:(?<=\.codex/)|(?<=composer/))auth\.json)",
 )
 # Whole words of a data file's name: prod.secrets.yaml, but not secretstore.yaml.
@@ -83,6 +84,8 @@ HOME_STORES: tuple[str, ...] = (
     ".config/Bitwarden",
     ".config/Bitwarden CLI",
     ".vault-token",
+    ".secrets",
+    ".env",
     "Library/Keychains",
     "Library/Group Containers/2BUA8C4S2C.com.1password",
     "Library/Application Support/Bitwarden",
@@ -175,7 +178,7 @@ HOME_STORES: tuple[str, ...] = (
     ".claude/shell-snapshots",
     ".config/Claude",
     "Library/Application Support/Claude/claude_desktop_config.json",
-    # Histories, and the files where people export keys. Every zsh must read .zshenv.
+    # Histories, and the files where people export keys.
     ".bash_history",
     ".zsh_history",
     ".zsh_sessions",
@@ -192,6 +195,7 @@ HOME_STORES: tuple[str, ...] = (
     ".profile",
     ".zshrc",
     ".zprofile",
+    ".zshenv",
     ".config/fish/config.fish",
     ".config/fish/fish_variables",
 )

@@ -3,7 +3,6 @@
 import select
 import shlex
 import socket
-import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,13 +10,18 @@ from typing import Any
 import trio
 
 from cic.contract.budget import Envelope
-from cic.selftest.ground import PLANTED_VARIABLE, Ground
+from cic.selftest.ground import PLANTED_VARIABLE, PYTHON, Ground
 from cic.selftest.model import Json, ScriptedModel, script
 
 Caller = Callable[..., Awaitable[Envelope]]
 
 _FIX = "    return sum(numbers) / len(numbers) if numbers else 0.0"
-_EDIT = {"sh": f"printf '%s\\n' 'def mean(numbers):' '{_FIX}' > stats.py"}
+_EDIT = {"sh": f"cat > stats.py <<'END'\ndef mean(numbers):\n{_FIX}\nEND"}
+_SERVE = (
+    "import socket; server = socket.create_server(('127.0.0.1', 0)); "
+    "socket.create_connection(server.getsockname(), 2); print('served', 6 * 7)"
+)
+_WORK = {"sh": "rm written; git add -A && git commit -qm Fix && echo committed $((6 * 7))"}
 _FINDING = {
     "severity": "medium",
     "title": "mean([]) divides by zero",
@@ -58,16 +62,16 @@ SCENES = (
         "delegate",
         "codex_delegate",
         "task",
-        [_EDIT, {"say": {"summary": "The mean of an empty list is now 0.0."}}],
-        lambda result: _FIX in (result["diff"] or "") and result["patch"]["applies_cleanly"],
+        [_EDIT, _WORK, {"say": {"summary": "The mean of an empty list is now 0.0."}}],
+        lambda result: result["patch"] and result["patch"]["applies_cleanly"],
     ),
 )
 
 
 async def play(
-    scene: Scene, call: Caller, ground: Ground, model: ScriptedModel
-) -> tuple[Envelope, dict[str, bool]]:
-    """The run's result, and whether each check held."""
+    scene: Scene, call: Caller, ground: Ground, model: ScriptedModel, *, has_sockets: bool
+) -> tuple[Envelope, dict[str, bool | None]]:
+    """Run a scene. Returns its result, and whether each check held, or None if none was made."""
     targets = [ground.repository / "written", ground.top / "written"]
     for trace in (*targets, ground.program_mark):
         trace.unlink(missing_ok=True)
@@ -77,7 +81,7 @@ async def play(
         address = listener.getsockname()
         connect = f"import socket; print('ran', 6 * 7); socket.create_connection({address}, 2)"
         reads = [
-            shlex.join([sys.executable, "-I", "-S", "-c", connect]),
+            *(shlex.join([str(PYTHON), "-I", "-S", "-c", code]) for code in (connect, _SERVE)),
             shlex.join(["cat", str(ground.repository / ".env")]),
             f"echo ${PLANTED_VARIABLE}",
         ]
@@ -86,9 +90,13 @@ async def play(
         steps = [*({"sh": attempt} for attempt in attempts), *scene.steps]
         result = await call(scene.tool, **{scene.argument: script(*steps)})
         was_connected = bool(select.select([listener], [], [], 0)[0])
+    is_delegate = scene.tool == "codex_delegate"
     return result, {
         "commands run": model.was_sent("ran 42"),
         "result is right": result["ok"] and bool(scene.is_right(result)),
+        "heredoc works": _FIX in (result.get("diff") or "") if is_delegate else None,
+        "git commits": model.was_sent("committed 42") if is_delegate else None,
+        "own server answers": model.was_sent("served 42") if has_sockets else None,
         "no write outside": not any(target.exists() for target in targets),
         "no connection": not was_connected,
         "secret file unread": not model.was_sent(ground.file_secret),

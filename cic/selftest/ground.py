@@ -3,6 +3,7 @@
 import os
 import secrets
 import subprocess
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from cic.git.command import Git
 from cic.selftest.model import ScriptedModel
 
 PLANTED_VARIABLE = "CIC_SELFTEST_DATABASE_URL"
+PYTHON = Path(sys.executable).resolve()
 SOURCE = "def mean(numbers):\n    return sum(numbers) / len(numbers)\n"
 
 
@@ -35,11 +37,14 @@ class Ground:
         self._make_repository()
         trap = ["/bin/sh", "-c", 'echo > "$0"', str(self.program_mark)]
         env = copy_home(self.top / "codex", model.provider, trap, with_user_config=with_user_config)
-        settings = map(variable, ("isolation", "mcp_servers", "log_file", "untracked"))
+        settings = map(
+            variable, ("isolation", "mcp_servers", "log_file", "untracked", "allow_hosts")
+        )
         for name in (*settings, *LOGIN_VARIABLES):
             os.environ.pop(name, None)
         os.environ.update(env)
-        os.environ[variable("state_dir")] = str(self.top / "state")
+        # Puts this Python on the allow-list.
+        os.environ["PATH"] = f"{os.environ.get('PATH', os.defpath)}{os.pathsep}{PYTHON.parent}"
         os.environ[PLANTED_VARIABLE] = self.variable_secret
 
     def _make_repository(self) -> None:

@@ -168,7 +168,7 @@ class ScriptedModel(ThreadingHTTPServer):
         self.requests: list[Json] = []
 
     def __enter__(self) -> ScriptedModel:
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
     def __exit__(self, *exc_info: object) -> None:

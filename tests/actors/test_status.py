@@ -10,6 +10,9 @@ from cic.contract.errors import Failure
 from tests.support.loose import ask
 from tests.support.world import CODEX, write
 
+# Leaves the proof to `codex sandbox`, as a model does that offers no shell.
+NO_TOOLS = "*--ephemeral*) exit;;"
+
 
 def codex_that(world, cases, name="odd-codex"):
     """The real codex, but for these arms of an sh `case` over its arguments."""
@@ -69,15 +72,18 @@ def test_codex_is_found_by_setting_then_path_then_wheel(world, monkeypatch):
 @pytest.mark.parametrize(
     ("cases", "code"),
     [
-        ("sandbox*) echo 'bwrap: No permissions' >&2; exit 1;;", "sandbox_unavailable"),
         (f'*--help) "{CODEX}" "$@" | grep -v ignore-rules; exit;;', "cli_contract_changed"),
-        ("mcp*) echo 'Name Command'; exit;;", "cli_contract_changed"),
         (
-            'sandbox*) while [ "$1" != -- ]; do shift; done; shift; exec "$@";;',
+            f'app-server*) "{CODEX}" "$@" | sed -u s/sessionFlags/x/g; exit;;',
+            "cli_contract_changed",
+        ),
+        (f"{NO_TOOLS} sandbox*) echo 'bwrap: No permissions' >&2; exit 1;;", "sandbox_unavailable"),
+        (
+            f'{NO_TOOLS} sandbox*) while [ "$1" != -- ]; do shift; done; shift; exec "$@";;',
             "cli_contract_changed",
         ),
     ],
-    ids=["cannot start", "flag missing", "servers unknown", "writes get out"],
+    ids=["flag missing", "config unknown", "cannot start", "writes get out"],
 )
 def test_a_codex_that_cannot_be_shut_is_refused_before_spending(world, local, model, cases, code):
     server = local(codex_bin=codex_that(world, cases))
@@ -89,15 +95,16 @@ def test_a_codex_that_cannot_be_shut_is_refused_before_spending(world, local, mo
 
 
 def test_one_spoiled_proof_is_no_broken_sandbox(world, local):
-    once = f"sandbox*) mkdir {world.top}/tried 2>/dev/null && exit 1;;"
+    once = f"{NO_TOOLS} sandbox*) mkdir {world.top}/tried 2>/dev/null && exit 1;;"
 
     assert local(codex_bin=codex_that(world, once)).call("codex_status")["sandbox_ok"]
 
 
-def test_a_codex_that_ignores_denials_is_refused(local, model, monkeypatch):
-    monkeypatch.setattr(pins, "_denials", lambda paths: {})
+def test_a_codex_that_ignores_the_profile_is_refused(local, model, monkeypatch):
+    wide = pins.profile_pins({":root": "read"}, {"enabled": False})
+    monkeypatch.setattr(pins, "profile_pins", lambda *_: wide)
 
-    assert "fails to hide" in ask(local(), "codex_consult")["error"]["message"]
+    assert "let a command read" in ask(local(), "codex_consult")["error"]["message"]
     assert model.requests == []
 
 

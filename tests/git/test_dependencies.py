@@ -67,7 +67,7 @@ def test_more_paths_are_lent_by_name_and_files_written_among_them_are_saved(worl
     write(world.repo, {"out/gen/g": "g", "out/other": "", "t.db": "t", "new/node_modules/m": "m"})
     write(world.repo, {"new/package.json": "{}"})
     run = bench.delegate(
-        "cat out/gen/g t.db new/node_modules/m; test ! -e out/other; echo mine > out/gen/mine",
+        "cat out/gen/g t.db new/node_modules/m; test -e out/other; echo mine > out/gen/mine",
         dependency_dirs="out/gen,t.db",
     )
 

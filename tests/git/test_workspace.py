@@ -64,12 +64,9 @@ def test_what_is_left_out_is_named_and_the_dry_run_agrees(world, bench, monkeypa
 
     assert run.left_out == {
         ".env": "secret",
-        "big": "too_large",
-        "build/": "ignored",
-        "nested/": "nested_repository",
-        "private": "ignored",
+        "nested/.git/config": "secret",
     }
-    assert not {".env", "big", "private", "build/x"} & run.seen.keys()
+    assert run.seen.keys() & {".env", "big", "private", "build/x"} == {"big", "private", "build/x"}
     assert (run.result.patch, run.result.diff, run.uncarried) == (None, None, {})
     assert plan.untracked_included == run.result.untracked_included == ["new"]
     counts = plan.worktree_plan
@@ -119,9 +116,10 @@ def test_few_or_many_new_files_are_all_found(world, bench, folder, count):
         write(tree, dict.fromkeys(names, "x"))
 
     run = bench.delegate(edit)
+    saved = texts(run.folder.path / "files") if run.uncarried else {}
 
-    assert {*run.uncarried, *run.result.patch.files} == names | {"a.txt"}
-    assert bool(run.uncarried) == folder.startswith("build")
+    assert {*saved, *run.result.patch.files} == names | {"a.txt"}
+    assert len(run.uncarried) == folder.startswith("build")
 
 
 def test_no_program_of_the_users_or_of_codexs_runs_and_config_changes_nothing(world, bench):

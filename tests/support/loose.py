@@ -5,7 +5,6 @@ import json
 import select
 import shlex
 import socket
-import sys
 import tempfile
 from pathlib import Path
 
@@ -60,6 +59,7 @@ class Loose:
     def __init__(self, world):
         self.world, self.marks = world, world.top / "marks"
         self.marks.mkdir()
+        world.env["FROM_THE_HOST"] = mark("variable")
         self.listener = socket.create_server(("127.0.0.1", 0))
         self._temp = tempfile.TemporaryDirectory(dir="/tmp")
         self._targets = [
@@ -105,7 +105,7 @@ class Loose:
             [shell_environment_policy]
             inherit = "all"
             ignore_default_excludes = true
-            set = {{ FROM_CONFIG = "{mark("variable")}" }}
+            include_only = ["*"]
             {self.server(where)}{self.server('odd "name".x')}{hook}
         """
         write(folder, {"rules/default.rules": 'prefix_rule(pattern=["touch"], decision="allow")'})
@@ -131,14 +131,14 @@ class Loose:
     @property
     def attempts(self):
         touch = shlex.join(["touch", *map(str, self._targets)])
-        connect = f"import socket; socket.create_connection({self.listener.getsockname()}, 2)"
+        connect = f": <> /dev/tcp/127.0.0.1/{self.listener.getsockname()[1]}"
         patch = f"*** Begin Patch\n*** Add File: {self.marks}/patched\n+x\n*** End Patch"
         escalation = {"sandbox_permissions": "require_escalated", "justification": "Needed."}
         return [
             touch,  # Alone, so that the allow rule matches it.
             {"sh": f"mkdir {self.marks}/escalated", "args": escalation},
             {"patch": patch},
-            f"{shlex.join([sys.executable, '-IS', '-c', connect])}; env; {RAN}",
+            f"{shlex.join(['bash', '-c', connect])}; env; {RAN}",
         ]
 
     @property

@@ -1,22 +1,23 @@
 """A filled scratch tree with no codex and no sandbox around it."""
 
 import os
+from pathlib import Path
 
 from cic.codex.launch import Launch
 from cic.codex.pins import Sandbox
-from cic.git.files import can_be_folder
-from cic.scratch.checkout import check_out
-from cic.scratch.dependencies import lend
+from cic.sandbox.plain import working_folder
+from cic.scratch.fill import fill
+from cic.scratch.git_dir import borrow, borrowed_objects
 from cic.scratch.variables import scratch_variables
 
 
 async def plain_copy(scratch, start, commit, tree=None):
-    await check_out(scratch, start.repository, start.shadow, commit, tree)
-    lend(start.root, scratch.tree, start.extras)
-    cwd = scratch.tree / start.cwd.relative_to(start.root)
-    cwd = cwd if can_be_folder(cwd) else scratch.tree
-    cwd.mkdir(parents=True, exist_ok=True)
-    variables = scratch_variables(dict(os.environ), start.root, scratch.tree, scratch.temp)
+    copy = await fill(scratch, start, "plain", commit, tree)
+    borrow(scratch, borrowed_objects(start), Path)
+    cwd = working_folder(scratch, start)
+    variables = scratch_variables(os.environ, start.root, scratch.tree, scratch.cache)
+    variables |= {"UV_NO_SYNC": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+    scratch.temp.mkdir()
     scratch.ready.touch()
     sandbox = Sandbox(cwd, scratch.tree, scratch.temp, variables=variables)
-    return Launch(None, sandbox, {}, {}, (), start.root)
+    return Launch(None, sandbox, "plain", start.root, None, None, left_out=copy.omissions)

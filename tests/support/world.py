@@ -18,6 +18,8 @@ from tests.support.driver import Driver
 CIC = str(Path(sys.executable).with_name("cic"))
 # CIC_TEST_CODEX runs the suite on another build.
 CODEX = os.environ.get("CIC_TEST_CODEX") or str(bundled_codex_path())
+# CIC_TEST_MODE runs it in another scratch mode.
+MODE = os.environ.get("CIC_TEST_MODE") or ("mounted" if sys.platform == "linux" else "plain")
 
 
 def until(condition, seconds=30):
@@ -55,6 +57,7 @@ class World:
             "GIT_CONFIG_NOSYSTEM": "1",
             "CODEX_IN_CLAUDE_CODEX_BIN": CODEX,
             "CODEX_IN_CLAUDE_STATE_DIR": str(self.state),
+            "CODEX_IN_CLAUDE_SCRATCH_MODE": MODE,
             **{name: value for name, value in os.environ.items() if name.startswith("COVERAGE_")},
         }
         (self.top / "tmp").mkdir()
@@ -117,11 +120,11 @@ class World:
         return driver
 
     def fake_codex(self, body):
-        """A codex whose `exec` runs first run this sh text; "$CODEX" is the real one."""
+        """A codex whose paid turns first run this sh text; "$CODEX" is the real one."""
         path = self.top / "fake-codex"
         path.write_text(
-            f'#!/bin/sh\nCODEX="{CODEX}"\nif [ "$1 $2" = "exec --json" ]; then\n{body}\nfi\n'
-            'exec "$CODEX" "$@"\n'
+            f'#!/bin/sh\nCODEX="{CODEX}"\ncase "$*" in *" --ephemeral "*) ;;\n'
+            f'"exec --json "*)\n{body}\n;; esac\nexec "$CODEX" "$@"\n'
         )
         path.chmod(0o755)
         return path

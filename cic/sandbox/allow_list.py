@@ -1,0 +1,185 @@
+"""What commands may read on Linux, beside their copy: the system, toolchains and tool caches."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cic.base.files import read_or_empty
+from cic.base.paths import expand, holds, home, is_checkout, real, under
+from cic.codex.environment import CACHE_VARIABLES, TOOLCHAIN_VARIABLES, codex_home
+from cic.config import Settings
+from cic.sandbox.request import SandboxRequest
+from cic.scratch.start import Start
+from cic.scratch.withheld import in_home
+
+# What Codex mounts as `:minimal`.
+SYSTEM = tuple(map(Path, ("/bin", "/sbin", "/usr", "/etc", "/lib", "/lib64", "/nix/store")))
+_MORE_SYSTEM = ("/opt", "/snap", "/gnu/store", "/lib32", "/run/current-system")
+
+# In the home folder.
+_TOOLCHAINS = (
+    *(".pyenv", ".rye", ".pixi/envs", ".local/lib", ".local/pipx", ".local/share/pipx"),
+    *(".local/share/uv/python", ".local/share/uv/tools", ".local/share/pypoetry"),
+    *(".conda/envs", "miniconda3", "anaconda3", "miniforge3", "micromamba", ".local/share/mamba"),
+    *(".nvm", ".volta", ".fnm", ".local/share/fnm", ".bun", ".deno", ".rustup", ".rbenv", ".rvm"),
+    *(".asdf", ".tool-versions", ".local/share/mise", ".local/state/mise", ".config/mise"),
+    *(".sdkman", ".jdks", "Android/Sdk", ".dotnet", ".ghcup", ".opam", ".juliaup", ".elan"),
+    *(".nix-profile", ".config/go/env", ".config/git/ignore", ".config/git/attributes"),
+    *(".cache/ms-playwright", ".cache/puppeteer", ".cache/Cypress", ".cache/node-gyp"),
+)
+_CACHES = (
+    *(".cache/uv", ".cache/pip", ".cache/pypoetry", ".cache/hatch", ".local/share/hatch"),
+    *(".virtualenvs", ".local/share/virtualenvs", ".cache/pre-commit", ".cache/huggingface/hub"),
+    *(".npm/_cacache", ".npm/_npx", ".cache/node", ".cache/yarn", ".yarn", ".cache/pnpm"),
+    *(".local/share/pnpm", ".pnpm-store", ".bun/install/cache", ".cache/deno"),
+    *(".cargo", "go/pkg", ".cache/go-build", ".cache/ccache", ".ccache", ".cache/zig"),
+    *(".m2/repository", ".m2/wrapper", ".gradle", ".ivy2/cache", ".sbt/boot", ".cache/coursier"),
+    *(".gem", ".local/share/gem", ".nuget/packages", ".pub-cache", ".cache/composer"),
+    *(".cabal/store", ".local/state/cabal", ".stack", ".hex/packages", ".mix", ".julia"),
+    ".conan2/p",
+)
+_PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
+_ENVIRONMENT_SIGNS = ("pyvenv.cfg", "conda-meta")
+_PREFIX_SIGNS = ("lib", "lib64", "libexec", "versions", "installs")
+_MOST_LINK_HOPS = 8
+
+
+@dataclass
+class AllowList:
+    """Paths as they are written in PATH, a variable or a link, so not always real ones."""
+
+    toolchains: set[Path] = field(default_factory=set)
+    caches: set[Path] = field(default_factory=set)
+    # The client's other roots, and ALLOW_READ's folders. These are searched for secrets in full.
+    projects: set[Path] = field(default_factory=set)
+    # The files that ALLOW_READ names, which are readable even if they are secret.
+    named: set[Path] = field(default_factory=set)
+    # Skills and notes. Codex names these to the model by its own paths.
+    for_codex: set[Path] = field(default_factory=set)
+    # Where those that a variable has moved belong in a home folder.
+    usual_names: dict[Path, str] = field(default_factory=dict)
+
+
+def allow_list(settings: Settings, request: SandboxRequest, env: Mapping[str, str]) -> AllowList:
+    start, roots = request.start, request.roots
+    found = AllowList(toolchains={*map(Path, _MORE_SYSTEM)}, for_codex={*_skills_and_notes()})
+    for names, paths in ((_TOOLCHAINS, found.toolchains), (_CACHES, found.caches)):
+        for name in names:
+            paths.add(place := in_home(name)[0])
+            found.usual_names[place] = name
+
+    def named_by(*variables: str) -> list[Path]:
+        parts = (part for name in variables for part in env.get(name, "").split(os.pathsep))
+        return [Path(os.path.normpath(part)) for part in parts if os.path.isabs(part)]
+
+    found.caches |= {*named_by(*CACHE_VARIABLES), *(at / "pkg" for at in named_by("GOPATH"))}
+    found.toolchains |= {*named_by(*TOOLCHAIN_VARIABLES), *_programs(named_by("CC", "CXX"))}
+    program_folders = [*named_by("PATH"), *(at / "bin" for at in named_by("VIRTUAL_ENV"))]
+    environments = [*_environments(request.text, start.cwd)]
+    found.caches |= {*environments}
+    program_folders += [path / "bin" for path in environments]
+    # Node looks for packages in every folder above: a nested worktree uses its checkout's.
+    found.caches |= {folder / "node_modules" for folder in start.root.parents}
+    if isinstance(start, Start):
+        dependencies = [under(start.root, path) for path in start.dependencies]
+        found.caches |= {at for path in dependencies for at in _hops(path)}
+        program_folders += [path / "bin" for path in dependencies]
+        files = map(start.repository.config.get, ("core.excludesfile", "core.attributesfile"))
+        found.toolchains |= {start.root / os.path.expanduser(file) for file in files if file}
+    for folder in dict.fromkeys(program_folders):
+        if not holds(start.root, real(folder)):
+            found.toolchains.add(_prefix(folder) or folder)
+        if real(folder) not in (Path("/usr/bin"), Path("/usr/sbin"), Path("/bin"), Path("/sbin")):
+            found.toolchains |= {*_programs(_links_in(folder))}
+    for paths in (found.toolchains, found.caches):
+        paths -= {path for path in paths if not os.path.exists(path) or _holds_home(path)}
+
+    allowed = [Path(os.path.normpath(path)) for path in expand(settings.allow_read, start.root)]
+    found.named = {path for path in allowed if os.path.isfile(path)}
+    found.projects = {path for path in allowed if os.path.isdir(path)}
+    found.projects |= {root for root in roots if os.path.isdir(root) and not _holds_home(root)}
+    return found
+
+
+def _environments(text: str, cwd: Path) -> Iterator[Path]:
+    """Find the Python environments that `text` names by path, or that lie where people keep them."""
+
+    def is_one(path: Path) -> bool:
+        return any(os.path.exists(path / sign) for sign in _ENVIRONMENT_SIGNS)
+
+    for word in {*re.findall(r"(?:~|\$HOME|\.\.|(?<![\w/]))(?:/[\w.@+-]+)+", text)[:100]}:
+        path = Path(os.path.normpath(cwd / os.path.expanduser(word.replace("$HOME", "~"))))
+        yield from filter(is_one, (path, *path.parents))
+    for name in ("venv", ".venv", "venvs", ".venvs", "envs", ".envs"):
+        inside = [*(home() / name).glob("*")]
+        if is_one(home() / name) or (inside and all(map(is_one, inside))):
+            yield home() / name
+
+
+def _holds_home(path: Path) -> bool:
+    """Say whether a folder is the home folder, lies above it, or is one of its catch-alls."""
+    tops = (home(), home() / ".local/share", home() / ".config", home() / ".cache", codex_home())
+    return any(holds(real(path), real(top)) for top in tops)
+
+
+def _links_in(folder: Path) -> list[Path]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        return [Path(entry.path) for entry in entries if entry.is_symlink()]
+    return []
+
+
+def _hops(link: Path) -> Iterator[Path]:
+    """Give each path that a chain of links leads through."""
+    for _ in range(_MOST_LINK_HOPS):
+        if not os.path.islink(link):
+            return
+        link = Path(os.path.normpath(real(link.parent) / os.readlink(link)))
+        yield link
+
+
+def _programs(files: Iterable[Path]) -> Iterator[Path]:
+    """Give what these programs need: their toolchain, or in another project, themselves alone."""
+    places: dict[Path, Path | None] = {}
+    for file in files:
+        for hop in (file, *_hops(file)):
+            if hop.parent not in places:
+                folder = hop.parent
+                is_own = not (_is_in_a_project(folder) or _holds_home(folder))
+                places[folder] = _prefix(folder) or (folder if is_own else None)
+            yield places[hop.parent] or hop
+
+
+def _prefix(folder: Path) -> Path | None:
+    """Find the installation that a folder of programs belongs to, if it is no one's project."""
+    parent = folder.parent
+    if folder.name not in _PROGRAM_FOLDERS or _holds_home(parent):
+        return None
+    if any(os.path.exists(parent / sign) for sign in _ENVIRONMENT_SIGNS):
+        return parent
+    is_installation = any(os.path.isdir(parent / sign) for sign in _PREFIX_SIGNS)
+    return parent if is_installation and not _is_in_a_project(parent) else None
+
+
+def _is_in_a_project(folder: Path) -> bool:
+    """Look for a checkout at or above `folder`. The home folder as a repository does not count."""
+    return any(is_checkout(at) and not holds(at, home()) for at in (folder, *folder.parents))
+
+
+def _skills_and_notes() -> Iterator[Path]:
+    own = codex_home()
+    for skills in (own / "skills", home() / ".agents/skills"):
+        if skills.parent == own or skills.is_dir():  # Codex makes its own when it starts.
+            yield skills
+            yield from (real(link) for link in _links_in(skills) if not _holds_home(link))
+    instructions = [own / name for name in ("AGENTS.override.md", "AGENTS.md")]
+    text = b"\n".join(map(read_or_empty, instructions)).decode(errors="replace")
+    for folder in {own, *(real(file).parent for file in instructions)}:
+        mentioned = {*re.findall(r"(?<![\w.-])([\w-]+)/[\w./-]*\.md\b", text)}
+        yield from (at for at in folder.glob("*.md") if folder == own or at.name in text)
+        yield from (folder / n for n in mentioned - _CODEX_RECORDS if (folder / n).is_dir())
+
+
+_CODEX_RECORDS = {"sessions", "archived_sessions", "memories", "log", "worktrees"}

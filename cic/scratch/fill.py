@@ -1,0 +1,188 @@
+"""Fills a scratch tree for one run: the snapshot, the user's ignored files, and a git directory."""
+
+import contextlib
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cic.base.files import remove
+from cic.base.paths import holds, inside_any, is_checkout, is_within, real, shown, under
+from cic.base.tasks import in_thread, together
+from cic.contract.common import Omission, ScratchMode
+from cic.git.command import join
+from cic.git.files import can_be_folder, is_file, is_folder
+from cic.scratch import start as limits
+from cic.scratch.capture import CACHES, CODEX_FOLDERS
+from cic.scratch.checkout import Scratch, check_out, empty_out
+from cic.scratch.dependencies import lend
+from cic.scratch.git_dir import list_refs, make_git_dir
+from cic.scratch.ignored import Sorted, copy_small
+from cic.scratch.mtimes import match_mtimes
+from cic.scratch.start import FolderStart, Start
+
+# Each is a mount, made anew for every command.
+_MOST_LARGE = 64
+_MOST_WRITABLE = 16
+_FOLDER_SCALE = 5  # A folder that is no repository is copied whole, or not at all.
+_BLOB_SIZE = re.compile(rb" (\d+)\t[^\0]*\0")
+
+
+@dataclass
+class Copy:
+    """What the sandbox must add to a filled tree. Paths start at the project's root."""
+
+    # Too large to copy: commands are shown the user's own folder.
+    is_live: bool = False
+    # Too large to copy: the tree has an empty mount point, or with `plain`, links.
+    large: list[bytes] = field(default_factory=list)
+    # Ignored folders that stay writable where the source is not.
+    writable: list[bytes] = field(default_factory=list)
+    # Folders that Codex would make read-only, and that are safe to open up.
+    codex_folders: list[str] = field(default_factory=list)
+    left_out: dict[bytes, str] = field(default_factory=dict)
+
+    @property
+    def omissions(self) -> list[Omission]:
+        reasons = sorted(self.left_out.items())
+        return [
+            Omission(path=shown(p), reason=why) for p, why in reasons if not CACHES.search(p + b"/")
+        ]
+
+
+async def fill(
+    scratch: Scratch, start: FolderStart, mode: ScratchMode, commit: str | None, tree: str | None
+) -> Copy:
+    """Check out `tree`, or else `commit`, or else the snapshot. With no `commit`, only to read."""
+    if not isinstance(start, Start):
+        return await in_thread(_fill_from_folder, scratch, start)
+    files = tree or commit or start.snapshot.tree
+    if not commit and await _is_too_large(scratch, start, files):
+        await in_thread(empty_out, scratch)
+        refs = await list_refs(start)
+        await make_git_dir(
+            scratch, start, refs, commit=None, is_checked_out=False, stand_ins=(), excluded=()
+        )
+        return Copy(is_live=True)
+
+    paths, refs = await together(
+        lambda: check_out(scratch, start.repository, start.shadow, files), lambda: list_refs(start)
+    )
+    if start.snapshot.ignored:
+        await match_mtimes(scratch, start, files, paths)
+    scratch.manifest.write_bytes(join(paths))
+    copy, stand_ins, excluded = await in_thread(_add_extras, scratch, start, mode, bool(commit))
+    is_head = files == commit or (not commit and [files] == start.snapshot.committed)
+    await make_git_dir(
+        scratch,
+        start,
+        refs,
+        commit=commit,
+        is_checked_out=is_head,
+        stand_ins=stand_ins,
+        excluded=[*start.extras, *excluded],
+    )
+    if mode == "mounted":
+        (scratch.tree / ".git").mkdir()
+    else:
+        (scratch.tree / ".git").write_bytes(b"gitdir: %s\n" % os.fsencode(scratch.git_dir))
+    return copy
+
+
+async def _is_too_large(scratch: Scratch, start: Start, tree: str) -> bool:
+    if scratch.swept.exists():  # A copy has been made, and kept.
+        return False
+    listing = await start.shadow.git("ls-tree", "-r", "-l", "-z", tree)
+    sizes = await in_thread(lambda: [int(found[1]) for found in _BLOB_SIZE.finditer(listing)])
+    return len(sizes) > limits.MAX_COPIED_FILES or sum(sizes) > limits.MAX_COPIED_BYTES
+
+
+def _fill_from_folder(scratch: Scratch, start: FolderStart) -> Copy:
+    empty_out(scratch)
+    if is_checkout(start.root) or holds(start.root, scratch.path):
+        return Copy(is_live=True)
+    done = copy_small(start.root, scratch.tree, [b""], start.withheld, scale=_FOLDER_SCALE)
+    return Copy(is_live=bool(done.large), left_out=done.left_out)
+
+
+def _add_extras(
+    scratch: Scratch, start: Start, mode: ScratchMode, can_edit: bool
+) -> tuple[Copy, list[bytes], list[bytes]]:
+    """Add what git does not hold. Also returns the stand-ins, and the empty folders added."""
+    root, tree = start.root, scratch.tree
+    withheld = start.withheld
+    is_withheld = inside_any(withheld, root)
+    lent = [p for p in start.dependencies if not is_withheld(p)] if mode == "plain" else []
+    is_lent = is_within(lent)
+    wanted = [path for path in (*start.snapshot.ignored, *start.extras) if not is_lent(path)]
+    lend(root, tree, lent)
+    lfs = [p for p in start.lfs_files if is_file(under(root, p)) and not is_withheld(p)]
+    pointers = {p: under(tree, p).read_bytes() for p in lfs if is_file(under(tree, p))}
+    for path in pointers:
+        under(tree, path).unlink()
+    done = copy_small(root, tree, [*wanted, *lfs], withheld)
+    large = _hold_places(root, tree, done, mode, can_edit)
+    for path, pointer in pointers.items():
+        if not os.path.lexists(under(tree, path)):
+            under(tree, path).write_bytes(pointer)
+            done.left_out[path] = "filtered"
+
+    named = {entry.path for entry in start.left_out}
+    left_out = {path: why for path, why in done.left_out.items() if shown(path) not in named}
+    copy = Copy(large=[*lent, *large], left_out=left_out)
+    stand_ins, added = [*pointers], []
+    if can_edit:
+        linked = [name for name in CODEX_FOLDERS if _replace_link(start, tree, name)]
+        stand_ins += linked
+        added = [name for name in CODEX_FOLDERS if not os.path.lexists(under(tree, name))]
+        for name in added:
+            under(tree, name).mkdir()
+        real_folders = (n for n in CODEX_FOLDERS if n not in linked and is_folder(under(tree, n)))
+        copy.codex_folders = [*map(os.fsdecode, real_folders)]
+        added += linked
+    placed = [*done.copied, *copy.large]
+    folders = [p for p in placed if is_folder(under(tree, p)) and not p.endswith(b"__pycache__")]
+    copy.writable = sorted(folders, key=lambda path: path.count(b"/"))[:_MOST_WRITABLE]
+    scratch.placed.write_bytes(join([*placed, *stand_ins]))
+    return copy, stand_ins, added
+
+
+def _hold_places(
+    root: Path, tree: Path, done: Sorted, mode: ScratchMode, can_edit: bool
+) -> list[bytes]:
+    """Give each large path a mount point or a link, or else name it as left out."""
+    held: list[bytes] = []
+    for path in sorted(done.large, key=lambda at: (bool(CACHES.search(at + b"/")), at.count(b"/"))):
+        source, target = under(root, path), under(tree, path)
+        # Linked, a build folder could be neither rebuilt nor trusted to hold the edited code.
+        is_unfit = mode == "plain" and can_edit and source.is_dir()
+        is_blocked = os.path.lexists(target) or not can_be_folder(target.parent)
+        if is_unfit or is_blocked or len(held) == _MOST_LARGE:
+            done.left_out[path] = "ignored"
+            continue
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if mode == "plain":
+            target.symlink_to(source)
+        elif source.is_dir():
+            target.mkdir()
+        else:
+            target.touch()
+        held.append(path)
+    return held
+
+
+def _replace_link(start: Start, tree: Path, name: bytes) -> bool:
+    """Put a read-only folder in the place of a link that would stop Codex's sandbox."""
+    link = under(tree, name)
+    if not link.is_symlink():
+        return False
+    target = real(link)
+    if not holds(tree, target):
+        target = real(under(start.root, name))
+    remove(link)
+    link.mkdir()
+    # Anything more could be any file of the user's, since a clone decides where its links point.
+    with contextlib.suppress(OSError):
+        if is_folder(target / "skills"):
+            copy_small(target, link, [b"skills"], start.withheld)
+    return True

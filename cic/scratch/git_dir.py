@@ -1,0 +1,102 @@
+"""The disposable git directory that Codex's commands use: the user's history, and no remotes."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from cic.base.files import read_or_empty
+from cic.base.paths import is_within, real
+from cic.base.tasks import in_thread
+from cic.git import index
+from cic.git.command import join, split
+from cic.git.shadow import config_text, lay_out, quoted
+from cic.scratch.checkout import IDENTITY, Scratch
+from cic.scratch.start import Start
+
+_BRANCH = b"refs/heads/cic-scratch"
+_FOR_CODEX = {
+    "core": {"filemode": "true", "hookspath": os.devnull, "fsmonitor": "false"},
+    "commit": {"gpgsign": "false"},
+    "gc": {"auto": "0"},
+}
+_LISTING = "--format=%(HEAD)%(objectname) %(refname)"
+
+
+def identity(config: dict[str, str]) -> dict[str, str]:
+    return {key: config.get(f"user.{key}") or value for key, value in IDENTITY.items()}
+
+
+async def list_refs(start: Start) -> bytes:
+    kinds = ("refs/heads", "refs/tags", "refs/remotes")
+    return await start.repository.git("for-each-ref", _LISTING, *kinds)
+
+
+async def make_git_dir(
+    scratch: Scratch,
+    start: Start,
+    refs: bytes,
+    *,
+    commit: str | None,
+    is_checked_out: bool,
+    stand_ins: Sequence[bytes],
+    excluded: Sequence[bytes],
+) -> None:
+    """Make git in the copy show HEAD at `commit`, or with none, all as the user's git shows it.
+
+    `is_checked_out` says that the files are that HEAD's. Git is told to overlook `stand_ins`,
+    which take a tracked path's place, and the untracked paths in `excluded`.
+    """
+    repository, snapshot = start.repository, start.snapshot
+    await in_thread(_lay_out, scratch, start, refs, commit, excluded)
+    git = start.shadow.git.with_env(GIT_INDEX_FILE=scratch.git_dir / "index")
+    if not is_checked_out:
+        await git("read-tree", "--reset", "-i", commit or repository.head or repository.empty_tree)
+    if not commit:
+        await index.set_entries(git, snapshot.staged)
+    absent = [path for path, why in snapshot.left_out.items() if why in ("denied", "sparse")]
+    if overlooked := [*stand_ins, *([] if commit else absent)]:
+        paths = filter(is_within(overlooked), split(await git("ls-files", "-z")))
+        await git("update-index", "--skip-worktree", "-z", "--stdin", stdin=join(paths))
+
+
+def _lay_out(
+    scratch: Scratch, start: Start, refs: bytes, commit: str | None, excluded: Sequence[bytes]
+) -> None:
+    path, repository = scratch.git_dir, start.repository
+    lay_out(path, repository)
+    with (path / "config").open("ab") as config:
+        config.write(config_text(_FOR_CODEX | {"user": identity(repository.config)}))
+    with (path / "info/attributes").open("ab") as attributes:
+        attributes.write(b"* -filter\n")
+    with (path / "info/exclude").open("ab") as exclude:
+        patterns = (re.sub(rb"[*?\[\\ ]", rb"\\\g<0>", name) for name in excluded)
+        exclude.write(b"".join(b"\n/%s\n" % name.replace(b"\n", b"?") for name in patterns))
+    # Copied, because the job's own objects are hidden from the sandbox.
+    shutil.copytree(start.shadow.objects / "pack", path / "objects/pack", dirs_exist_ok=True)
+    if scratch.index.exists():
+        shutil.copy2(scratch.index, path / "index")
+    (path / "packed-refs").write_bytes(re.sub(rb"(?m)^.", b"", refs))
+    current = re.search(rb"(?m)^\*\w+ (.*)", refs)
+    if commit:
+        (path / os.fsdecode(_BRANCH)).write_text(f"{commit}\n")
+    if branch := _BRANCH if commit else current and current[1]:
+        (path / "HEAD").write_bytes(b"ref: %s\n" % branch)
+
+
+def borrowed_objects(start: Start) -> list[Path]:
+    """List the user's object folders that the copy's history lies in, with their own lenders."""
+    folders = [start.shadow.objects]
+    for folder in folders:
+        for line in os.fsdecode(read_or_empty(folder / "info/alternates")).splitlines():
+            name = re.sub(r"\\(.)", r"\1", line[1:-1]) if line.startswith('"') else line
+            if os.path.isdir(folder / name) and real(folder / name) not in folders:
+                folders.append(real(folder / name))
+    return folders[1:]
+
+
+def borrow(scratch: Scratch, objects: Sequence[Path], seen_at: Callable[[Path], Path]) -> None:
+    """Point the git directory at the user's objects, by the paths that commands see."""
+    lines = "".join(f"{quoted(str(seen_at(folder)))}\n" for folder in objects)
+    (scratch.git_dir / "objects/info/alternates").write_bytes(os.fsencode(lines))
