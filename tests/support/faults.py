@@ -106,7 +106,10 @@ class Disk:
 
     def serve(self):
         world = self._world
-        server = Driver([*self._enter, CIC, "serve"], cwd="/", env=world.env, roots=[world.repo])
+        # In the namespace everyone is root, and Codex would want root's own folder in /tmp.
+        as_self = ["unshare", f"--map-user={os.getuid()}", f"--map-group={os.getgid()}"]
+        command = [*self._enter, *(as_self if os.getuid() else ()), CIC, "serve"]
+        server = Driver(command, cwd="/", env=world.env, roots=[world.repo])
         self._servers.append(server)
         return server
 
