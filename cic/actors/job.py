@@ -24,6 +24,7 @@ from cic.contract.errors import Failure, store_failure
 from cic.contract.outcome import Outcome
 from cic.jobs.archive import POLL_SECONDS
 from cic.jobs.context import JobContext
+from cic.jobs.corrections import undelivered_notes
 from cic.jobs.recovery import plain_answer, store_ending
 from cic.jobs.slots import Slots
 from cic.jobs.spec import JobSpec, refuse_if_superseded
@@ -33,7 +34,6 @@ from cic.runs.kind import RunKind
 from cic.sandbox.request import SandboxRequest
 from cic.scratch.pool import Lease
 from cic.scratch.start import FolderStart
-from cic.secrets.redact import sanitize
 from cic.store.records import Record
 
 log = logging.getLogger(__name__)
@@ -227,7 +227,7 @@ class JobActor:
                     await run.perform(job)
                 return None
         except Exception as error:
-            return _as_failure(error)
+            return self._as_failure(error)
         message = f"The run was stopped at its deadline of {job.spec.meta.timeout_seconds} s."
         return self._cancelled or Failure(
             "job_timeout" if job.is_background else "timeout", message
@@ -258,7 +258,7 @@ class JobActor:
             try:
                 done = await run.conclude(job)
             except Exception as error:
-                saving = _as_failure(error)
+                saving = self._as_failure(error)
         if not done:
             said = [thread.answer for thread in job.threads]
             done = await in_thread(plain_answer, self._record, said, job.clean)
@@ -269,8 +269,7 @@ class JobActor:
         )
         if stop and not failure and not self._cancelled:
             done.notes.append(job.clean(stop.error.message))
-        for text in self._folder.read_corrections().values():
-            done.notes.append(f"This correction did not reach Codex: {sanitize(text, 200)}")
+        done.notes += undelivered_notes(self._folder)
         done.meta = run.describe(job.meta()).replace(
             rate_limit=await self._record_quota(job.runs),
             elapsed_ms=int((trio.current_time() - self._born) * 1000),
@@ -282,6 +281,14 @@ class JobActor:
         if saving and self._leases and run.tier == "propose":
             return replace(outcome, stranded_in=self._leases[0].scratch.tree)
         return outcome
+
+    def _as_failure(self, error: Exception) -> Failure:
+        if isinstance(error, Failure):
+            return error
+        if isinstance(error, OSError):
+            return self._services.store.failure_for(error)
+        log.error("job %s crashed", self._folder.job_id, exc_info=error)
+        return Failure("job_failed", f"cic crashed while running the job ({type(error).__name__}).")
 
     def _store(self, record: Record) -> None:
         assert self._outcome
@@ -342,12 +349,3 @@ class JobActor:
 
 def _cancelled() -> Failure:
     return Failure("job_cancelled", "The job was cancelled.")
-
-
-def _as_failure(error: Exception) -> Failure:
-    if isinstance(error, Failure):
-        return error
-    if isinstance(error, OSError):
-        return store_failure(error)
-    log.error("a job crashed", exc_info=error)
-    return Failure("job_failed", f"cic crashed while running the job ({type(error).__name__}).")

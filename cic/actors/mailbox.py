@@ -30,6 +30,7 @@ class Gone(Failure):
 
 
 Handler = Callable[[Message[Any]], Awaitable[Any]]
+Explain = Callable[[OSError], Failure]
 
 
 @dataclass
@@ -69,25 +70,25 @@ class Mailbox:
             raise request.failure or Gone(self.name)
         return cast(R, request.reply)
 
-    async def serve(self, handle: Handler) -> None:
+    async def serve(self, handle: Handler, explain: Explain = store_failure) -> None:
         """Answer until closed. An error in the handler fails that one request."""
         async with trio.open_nursery() as nursery:
             with self._send:  # Closed however this ends, so that no sender waits for ever.
                 async for request in self._receive:
-                    nursery.start_soon(_answer, self.name, handle, request)
+                    nursery.start_soon(_answer, self.name, handle, explain, request)
 
     def close(self) -> None:
         self._send.close()
 
 
-async def _answer(name: str, handle: Handler, request: _Request) -> None:
+async def _answer(name: str, handle: Handler, explain: Explain, request: _Request) -> None:
     try:
         with request.scope:
             request.reply = await handle(request.message)
     except Failure as failure:
         request.failure = failure
     except OSError as error:
-        request.failure = store_failure(error)
+        request.failure = explain(error)
     except Exception:
         log.exception("%s failed on %s", name, type(request.message).__name__)
         request.failure = Failure("internal_error", f"{name} crashed; see the log.")

@@ -21,13 +21,13 @@ _OPEN_FILES = 4096  # macOS starts at 256, and every waiting job holds a lock.
 async def supervise(services: Services, front: Callable[[], Awaitable[T]]) -> T:
     """Run `front`, the MCP server or a CLI command, and return once the last job has ended."""
     _allow_many_open_files()
-    crash = None
+    crash, explain = None, services.store.failure_for
     async with trio.open_nursery() as actors:
-        actors.start_soon(services.status.serve, StatusActor(services).handle)
-        actors.start_soon(services.rate_limit.serve, RateLimitActor(services).handle)
-        actors.start_soon(services.worktrees.serve, WorktreeActor(services.pool).handle)
+        actors.start_soon(services.status.serve, StatusActor(services).handle, explain)
+        actors.start_soon(services.rate_limit.serve, RateLimitActor(services).handle, explain)
+        actors.start_soon(services.worktrees.serve, WorktreeActor(services.pool).handle, explain)
         async with trio.open_nursery() as jobs:
-            actors.start_soon(services.jobs.serve, DispatchActor(services, jobs).handle)
+            actors.start_soon(services.jobs.serve, DispatchActor(services, jobs).handle, explain)
             try:
                 result = await front()
             except Exception as error:  # Paid work goes on without its front.

@@ -70,7 +70,8 @@ class _Invocation:
         from cic.cli.render_log import step_lines
 
         offset, is_running = 0, True
-        with contextlib.suppress(Failure):  # Asking for the result then reports it.
+        # A closed pipe leaves the exit status alone. Asking for the result reports the rest.
+        with contextlib.suppress(Failure, OSError):
             while is_running:
                 view = await self._services.jobs.ask(GetJob(job_id, _STEP_POLL_SECONDS))
                 is_running = view.is_running
@@ -133,10 +134,7 @@ def invoke(
 
     async def command(services: Services, configuration: Configuration) -> int:
         invocations.append(_Invocation(services, configuration))
-        try:
-            envelope = await answer(invocations[0])
-        except BrokenPipeError:  # Nobody reads the steps any more.
-            return INTERRUPTED
+        envelope = await answer(invocations[0])
         with contextlib.suppress(BrokenPipeError):
             _print(envelope | {"diff": None} if stat and envelope["ok"] else envelope, as_json)
         return exit_status(envelope)

@@ -10,7 +10,13 @@ from pathlib import Path
 import trio
 
 from cic.base.files import remove
+from cic.secrets.redact import sanitize
 from cic.store.folder import JobFolder
+
+
+def undelivered_notes(folder: JobFolder) -> list[str]:
+    texts = folder.read_corrections().values()
+    return [f"This correction did not reach Codex: {sanitize(text, 200)}" for text in texts]
 
 
 class Corrections:

@@ -12,6 +12,7 @@ from cic.config import Settings
 from cic.contract.errors import Failure
 from cic.contract.outcome import Outcome
 from cic.contract.results import Answer, Delegate
+from cic.jobs.corrections import undelivered_notes
 from cic.jobs.edits import Baseline, store_edits
 from cic.jobs.state import finished
 from cic.scratch.pool import Pool
@@ -48,6 +49,7 @@ def outcome_on_disk(pool: Pool, folder: JobFolder, record: Record) -> Outcome:
         died = Failure("job_failed", "The process that ran this job died.")
         said = plain_answer(record, folder.read_answers()[0], clean)
         said.notes = baseline.notes if (baseline := Baseline.load(folder)) else []
+        said.notes += undelivered_notes(folder)
         outcome = Outcome.failed(died, said, background=record.background)
     if scratch and record.meta.tier == "propose" and outcome.error and not outcome.patch:
         return replace(outcome, stranded_in=scratch.tree)

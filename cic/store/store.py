@@ -1,6 +1,7 @@
 """The store's layout, and how job folders appear and disappear atomically."""
 
 import contextlib
+import errno
 import os
 import re
 import time
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from cic.base.files import FileLock, remove
-from cic.contract.errors import Failure
+from cic.contract.errors import Failure, store_failure
 from cic.store.folder import JobFolder, not_found
 from cic.store.records import Record
 
@@ -41,6 +42,15 @@ class Store:
         if not self.ignore_file.exists():
             self.ignore_file.touch(0o600)
             self.ignore_file.write_text("*\n")
+
+    def failure_for(self, error: OSError) -> Failure:
+        """Name the cause of a file error. The store is blamed only for its own files."""
+        name = os.fsdecode(error.filename) if isinstance(error.filename, str | bytes | Path) else ""
+        path = Path(name)
+        is_ours = path.is_relative_to(self.root) or self.root.is_relative_to(path)
+        if is_ours or not path.is_absolute() or error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return store_failure(error)
+        return Failure("worktree_error", f"cic cannot use {name} ({error.strerror}).")
 
     def draft(self) -> tuple[JobFolder, FileLock]:
         """Make a locked folder that is not yet a job. Give it to `publish` or `remove`."""

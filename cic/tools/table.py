@@ -13,7 +13,7 @@ from cic.config import Settings
 from cic.contract import requests, results
 from cic.contract.budget import Envelope, fit
 from cic.contract.common import Detail
-from cic.contract.errors import ErrorResult, Failure, store_failure
+from cic.contract.errors import ErrorResult, Failure
 from cic.runs.consult import Consult
 from cic.runs.delegate.run import Delegate
 from cic.runs.kind import RunKind
@@ -24,8 +24,13 @@ from cic.tools.capabilities import capabilities
 
 logger = logging.getLogger(__name__)
 
-_WORKSPACE = ("invalid_workspace_root", "workspace_outside_roots", "store_unavailable")
-_GIT = ("not_a_git_repo", "git_unavailable", "worktree_error", "missing_objects")
+_WORKSPACE = (
+    "invalid_workspace_root",
+    "workspace_outside_roots",
+    "store_unavailable",
+    "worktree_error",
+)
+_GIT = ("not_a_git_repo", "git_unavailable", "missing_objects")
 _REVISIONS = ("invalid_base", "invalid_commit", "invalid_paths")
 _JOB = ("job_not_found", "job_damaged")
 _ENDING = ("job_running", "job_cancelled", "job_timeout", "job_failed")
@@ -241,7 +246,7 @@ async def call_tool(
     except Failure as expected:
         failure = expected
     except OSError as error:
-        failure = store_failure(error)
+        failure = call.services.store.failure_for(error)
     except Exception as error:
         logger.exception("%s crashed", tool.name)
         failure = Failure("internal_error", f"{tool.name} crashed ({type(error).__name__}).")

@@ -15,6 +15,7 @@ from cic.base.files import FileLock
 from cic.base.tasks import together
 from cic.contract.errors import Failure
 from cic.jobs.archive import Archive
+from cic.scratch.pool import Pool
 from cic.store.folder import JobFolder
 from tests.support.mock_clock import MockClockServer, fake_run, raising
 
@@ -229,3 +230,23 @@ async def test_a_disk_that_stays_full_does_not_keep_the_process(
 
     assert trio.current_time() == pytest.approx(seconds, abs=5)
     assert "not on disk yet" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("path", "number", "code"),
+    [
+        ("repo/node_modules/.bin", errno.EACCES, "worktree_error"),
+        ("state/cic/jobs/x", errno.EACCES, "store_unavailable"),
+        ("state", errno.EROFS, "store_unavailable"),
+    ],
+)
+async def test_the_store_is_blamed_only_for_its_own_files(
+    autojump_clock, mock_clock_server, monkeypatch, path, number, code
+):
+    server = mock_clock_server()
+    error = OSError(number, "Refused", bytes(server.top / path))
+    monkeypatch.setattr(Pool, "lease", mock.Mock(side_effect=error))
+
+    for hook in (raising(error), lease):  # In the job itself, and in an actor that it asks.
+        result = await server.foreground(fake_run(perform=hook))
+        assert (result["error"]["code"], path in result["error"]["message"]) == (code, True)

@@ -88,9 +88,9 @@ def test_a_running_job_shows_its_edits_and_looking_changes_nothing(world, local)
     first = server.call("codex_delegate", task=script({"sh": "rm -r tests"}))["meta"]["job_id"]
     task = script({"sh": r"printf 'b\r\n' >> crlf; echo n > new; touch x.log"}, {"sh": "sleep 987"})
     job_id = server.call("codex_delegate_async", task=task, follow_up=first)["job_id"]
-    await_activity(server, job_id, current="sleep 987")
+    await_activity(other := local(), job_id, current="sleep 987")
 
-    log = local().call("codex_job_log", job_id=job_id)
+    log = other.call("codex_job_log", job_id=job_id)
     live, stat, printed = world.cic("diff"), world.cic("diff", job_id, "--stat"), world.cic("log")
     server.call("codex_job_cancel", job_id=job_id)
 

@@ -158,6 +158,7 @@ def test_a_waiting_job_that_is_cancelled_or_killed_keeps_its_patch(world, local,
     owner, other = world.serve(), local()
     job = owner.call("codex_delegate_async", task=script(EDIT, LIMIT), wait_for_quota=True)
     await_activity(other, job["job_id"], phase="waiting")
+    other.call("codex_job_steer", job_id=job["job_id"], message="Too late.")
 
     if ending == "job_cancelled":
         other.call("codex_job_cancel", job_id=job["job_id"])
@@ -166,5 +167,6 @@ def test_a_waiting_job_that_is_cancelled_or_killed_keeps_its_patch(world, local,
 
     result = result_of(other, job["job_id"])
     assert result["error"]["code"] == ending
+    assert result["notes"] == ["This correction did not reach Codex: Too late."]
     assert_has_the_edit(result, partial=True)
     until(lambda: not list(world.trees.glob("*/owner")))
