@@ -5,6 +5,7 @@ import pytest
 
 from cic.selftest.model import ScriptedModel
 from tests.support.local import Local
+from tests.support.workbench import Workbench
 from tests.support.world import World
 
 # Not in /tmp: a run has its own, where a test would not see what escaped the sandbox.
@@ -22,6 +23,11 @@ def world(tmp_path, model):
     made = World(tmp_path, model)
     yield made
     made.close()
+
+
+@pytest.fixture
+def bench(world):
+    return Workbench(world)
 
 
 @pytest.fixture

@@ -105,7 +105,7 @@ def allow_list(settings: Settings, request: SandboxRequest, env: Mapping[str, st
 
 
 def _environments(text: str, cwd: Path) -> Iterator[Path]:
-    """Find the Python environments that `text` names by path, or that lie where people keep them."""
+    """Find the Python environments that `text` names by path, or that lie in a usual place."""
 
     def is_one(path: Path) -> bool:
         return any(os.path.exists(path / sign) for sign in _ENVIRONMENT_SIGNS)

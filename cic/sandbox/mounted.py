@@ -198,11 +198,11 @@ class _Plan:
 
     def mounts(self) -> list[Mount]:
         """List the mounts, each after those that it lies in."""
-        fresh = [Mount("tmpfs", PRIVATE), Mount("tmpfs", _SHARED_MEMORY)]
         host = [Mount("bind", self.for_codex(folder), folder) for folder in [*self._reached]]
         pins = [Mount("pin", folder) for folder in self._to_pin()]
-        rest = [*host, *self._binds, *self.overlays, *pins]
-        return [*fresh, *sorted(rest, key=lambda mount: len(mount.target.parts))]
+        rest = [Mount("tmpfs", _SHARED_MEMORY), *self._binds, *self.overlays, *pins]
+        # The host's folders first: bound later, they would bring along what covers them.
+        return [Mount("tmpfs", PRIVATE), *host, *sorted(rest, key=lambda at: len(at.target.parts))]
 
     def _to_pin(self) -> set[Path]:
         """List the folders between a writable entry and an entry inside it."""

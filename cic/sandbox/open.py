@@ -19,7 +19,7 @@ from cic.codex.launch import Command, Launch
 from cic.codex.pins import GLOB_SYNTAX, Access, Sandbox
 from cic.codex.policy import policy_denials
 from cic.codex.setup import Setup
-from cic.config import variable
+from cic.config import Settings, variable
 from cic.contract.common import Model, ScratchMode
 from cic.contract.errors import Failure
 from cic.sandbox import reach as platform
@@ -38,6 +38,7 @@ from cic.sandbox.shell import host_paths, make_shell
 from cic.scratch.checkout import Scratch
 from cic.scratch.fill import Copy, fill
 from cic.scratch.start import FolderStart, Start
+from cic.scratch.withheld import withheld_paths
 
 _UNNAMEABLE = re.compile("[\x00-\x1f\ud800-\udfff]").search
 _MOUNTED = "each run's copy lies at the project's own path"
@@ -151,7 +152,7 @@ async def _open(
         async def prove() -> _Reason:
             store, seen = checks.store, layout.for_codex
             target = store.root / f"written-from-{scratch.path.name}"
-            hidden = [seen(store.ignore_file), *filter(os.path.isfile, reach.hidden)]
+            hidden = [seen(store.ignore_file), *filter(_is_nameable_file, reach.hidden)]
             trial = Trial([] if request.commit else [layout.root], hidden, (seen(target), target))
             try:
                 await prove_sandbox(launch, setup, request.isolation, trial)
@@ -165,6 +166,7 @@ async def _open(
         shape = _shape(launch.sandbox, scratch, layout)
         if why_off := (await checks.remembered(_Reason, (config, mode, shape), prove)).text:
             launch = await in_thread(launch_with, network := Network(why_off))
+        await in_thread(_refuse_if_policy_is_new, start, settings)
         scratch.ready.touch()
         launch.cleanup = cleanup.pop_all()
     return launch, SandboxReport(
@@ -173,6 +175,17 @@ async def _open(
         sockets=not network.why_off,
         sockets_detail=network.describe(),
     )
+
+
+def _is_nameable_file(path: Path) -> bool:
+    return os.path.isfile(path) and not _UNNAMEABLE(str(path))
+
+
+def _refuse_if_policy_is_new(start: FolderStart, settings: Settings) -> None:
+    """Refuse a snapshot or a prompt that was made before Codex fetched a denial that covers it."""
+    if policy_denials(codex_home()) and {*withheld_paths(settings, start.root)} - {*start.withheld}:
+        message = "Your company's Codex policy now hides more of this project. Nothing was sent."
+        raise Failure("codex_unavailable", message, retry_after_ms=0)
 
 
 def _files_in(setup: Setup) -> dict[str, str]:

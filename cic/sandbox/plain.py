@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from cic.base.files import remove
 from cic.base.paths import holds, outermost, real, under
 from cic.codex.pins import Access
 from cic.git.files import can_be_folder
@@ -29,6 +30,10 @@ def plain_layout(
     scratch.temp.symlink_to(temp)
     scratch.cache.mkdir(exist_ok=True)
 
+    above = (folder / "node_modules" for folder in start.root.parents)
+    remove(scratch.path / "node_modules")
+    if modules := next(filter(Path.is_dir, above), None):  # Node looks for packages in there too.
+        (scratch.path / "node_modules").symlink_to(modules)
     lent = [real(under(start.root, path)) for path in copy.large]
     readable = [*reach.readable, *reach.caches, *reach.objects, *lent, *reach.listed.for_codex]
     writable = [temp, scratch.cache, *([scratch.git_dir] if isinstance(start, Start) else [])]
@@ -39,6 +44,7 @@ def plain_layout(
     access: dict[Path, Access] = {}
     if platform.HAS_ALLOW_LIST:
         aliases = [at for at in reach.aliases if not _leads_to_hidden(at, reach)]
+        aliases += [scratch.path / "node_modules"] if modules else []
         access |= dict.fromkeys(outermost([*readable, *aliases]), "read")
     access[root] = "write" if request.commit else "read"
     access |= dict.fromkeys(writable, "write")

@@ -17,7 +17,8 @@ from cic.scratch.fill import Copy
 from cic.scratch.git_dir import borrowed_objects
 from cic.scratch.secret_search import encrypted_files, find_secrets
 from cic.scratch.start import Start
-from cic.scratch.withheld import denied_paths
+from cic.scratch.withheld import GUARDED, denied_paths
+from cic.secrets.files import HOME_STORES
 
 # Elsewhere, Codex's `:minimal` lacks Homebrew and Xcode and opens the host's /tmp for writing.
 # So commands read the whole disk, less what is denied.
@@ -116,6 +117,9 @@ def _plan(
         secrets += around([root], [*(at for at in needed if at != root), *large, *places[:-1]])
     if not HAS_ALLOW_LIST and isinstance(start, Start):
         secrets += _main_checkout(start, [*needed, *caches.values()])
+
+    if not HAS_ALLOW_LIST:
+        secrets += [real(home()) / name for name in HOME_STORES if name.startswith(GUARDED)]
 
     hidden = outermost({*private, *secrets} - {*named})
     if HAS_ALLOW_LIST:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cic.codex.pins import toml
 from cic.selftest.model import script
-from tests.support.world import write
+from tests.support.world import CODEX, write
 
 TIERS = {
     "codex_consult": "question",
@@ -46,11 +46,16 @@ def read_of(names, text):
     return [name for name in names if mark(name) in text]
 
 
-def keeping_provider(world):
-    """A codex that reaches the scripted model even when told to ignore the user's config."""
+def keeping_provider(world, *more):
+    """A codex that reaches only loopback, even when told to ignore the user's config."""
     pins = ["model_provider=scripted", f"model_providers.scripted={toml(world.model.provider)}"]
-    flags = shlex.join(part for pin in pins for part in ("-c", pin))
-    return world.fake_codex(f'shift; exec "$CODEX" exec {flags} -c analytics.enabled=false "$@"')
+    flags = shlex.join(
+        part for pin in (*pins, "analytics.enabled=false", *more) for part in ("-c", pin)
+    )
+    own = f'[ "$1 $2" = "exec --json" ] && shift && set -- exec {flags} "$@"'
+    write(world.top, {"own-codex": f'#!/bin/sh\n{own}\nexec "{CODEX}" "$@"\n'})
+    (world.top / "own-codex").chmod(0o755)
+    return world.top / "own-codex"
 
 
 class Loose:

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.support.workbench import Workbench
-
-
-@pytest.fixture
-def bench(world):
-    return Workbench(world)

@@ -1,0 +1,273 @@
+"""What a run's copy holds, and that nothing done to it reaches the user."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from cic.scratch import start
+from tests.support.loose import RAN, TIERS, ask, mark, output, plant, read_of
+from tests.support.sandboxes import MANY, large, linux_only, mounted_only, paused, plain_only
+from tests.support.trees import everything, texts
+from tests.support.world import MODE, World, write
+
+
+def verified(server, command, *steps):
+    result = ask(server, "codex_delegate", *steps, verify=command)
+    assert result["ok"], result
+    assert result["verification"]["exit_code"] == 0, result["verification"]
+    return result
+
+
+@mounted_only
+def test_the_copy_lies_at_the_projects_path_with_private_temp_folders_and_home(world, local):
+    with tempfile.NamedTemporaryFile(dir="/tmp") as theirs:
+        name = Path(theirs.name).name
+        result = verified(
+            local(),
+            f'test "$PWD" = {world.repo} -a ! -e /tmp/{name} -a -f /tmp/{name}-x -a -f ~/own',
+            f"touch /tmp/{name}-x /dev/shm/{name} ~/own && echo two > {world.repo}/a.txt",
+        )
+
+    assert (result["meta"]["scratch_mode"], result["patch"]["files"]) == ("mounted", ["a.txt"])
+    assert not any(map(os.path.exists, (f"/tmp/{name}-x", f"/dev/shm/{name}", world.home / "own")))
+    assert (world.repo / "a.txt").read_text() == "one\n"
+
+
+@mounted_only
+def test_ignored_files_and_caches_are_there_and_writable_and_the_users_stay(world, local):
+    world.commit({".gitignore": "dist\ntarget\n*.bin\n*.csv\n"})
+    write(world.repo, {"dist/app": "small\n", "big.bin": bytes(33 * 2**20)})
+    write(world.repo, large("target", {"lib": "large\n"}))
+    write(world.repo, {f"data/{number}.csv": "" for number in range(1100)})
+    write(world.home, {".cache/go-build/entry": "cached\n", ".m2/repository/jar": "jar\n"})
+    before = everything(world.repo), texts(world.home / ".cache"), texts(world.home / ".m2")
+    work = f"""
+        cat dist/app target/lib ~/.cache/go-build/entry > seen && rm -r dist target/many
+        echo x | tee -a target/lib big.bin ~/.cache/go-build/entry {world.home}/.m2/repository/jar
+        echo 'print()' > data/load.py"""
+    check = (
+        "test ! -e dist -a ! -e target/many && tail -qc2 big.bin target/lib ~/.m2/repository/jar"
+    )
+    result = verified(local(), check, work)
+
+    assert result["verification"]["output_tail"] == "x\nx\nx\n"
+    assert result["patch"]["files"] == ["data/load.py", "seen"]
+    assert "+small\n+large\n+cached\n" in result["diff"]
+    assert [entry["path"] for entry in result["not_in_patch"]] == ["target/lib"]
+    assert (
+        everything(world.repo),
+        texts(world.home / ".cache"),
+        texts(world.home / ".m2"),
+    ) == before
+
+
+@plain_only
+def test_plain_hides_the_source_lends_dependencies_and_names_a_large_build_folder(world, local):
+    world.commit({".gitignore": "dist\ntarget\nnode_modules\n"})
+    write(
+        world.repo, {"dist/app": "", **large("target", {}), **large("node_modules", {"m/i": "m"})}
+    )
+    server = local()
+    check = f"""! cat {world.repo}/a.txt && ! touch node_modules/m/i && cat node_modules/m/i &&
+        test -e dist/app -a ${{#TMPDIR}} -lt 30 && mkdir -p $GOCACHE &&
+        echo run >> $GOCACHE/runs && cat $GOCACHE/runs"""
+    result, again = verified(server, check), verified(server, check)
+
+    assert result["left_out"] == [{"path": "target", "reason": "ignored"}]
+    assert again["verification"]["output_tail"].endswith("run\nrun\n")
+
+
+@pytest.mark.parametrize("tool", ["codex_consult", "codex_review_changes"])
+def test_a_reader_can_run_tests_but_not_change_the_source(world, local, model, tool):
+    world.commit({".gitignore": "out\n", "sub/b.txt": "b\n", "c.txt": "c\n"})
+    write(world.repo, {"out/old": "", "sub/b.txt": "edited\n", "c.txt": "staged\n", "new": ""})
+    world.git("add", "c.txt")
+    before = everything(world.repo)
+    command = """touch b.txt x ../a.txt 2>&1 | wc -l; touch ../out/x "$TMPDIR/x" && echo wrote
+        git status --porcelain -b | tr '\\n' ,; git diff | tail -1; git diff --cached | tail -1"""
+    ask(local(cwd=world.repo / "sub"), tool, command)
+
+    lines = ["3", "wrote", "## main,M  c.txt, M sub/b.txt,?? new,+edited", "+staged"]
+    assert "n".join(lines) in output(model).replace("\\", "")
+    assert everything(world.repo) == before
+
+
+@pytest.mark.parametrize("tool", TIERS)
+def test_the_copy_is_frozen(world, local, model, tool):
+    write(world.repo, {"a.txt": "before\n"})
+    later = {"a.txt": mark("edit"), ".env": mark(".env"), "new": mark("new")}
+    result = paused(world, local(), tool, "cat a.txt .env new", lambda: write(world.repo, later))
+
+    assert result["ok"], result
+    assert "before" in output(model)
+    assert read_of(["edit", ".env", "new"], output(model)) == []
+
+
+@pytest.mark.parametrize(
+    "files", [{}, {f"{n}/{name}": "" for n in range(5) for name in MANY}], ids=["small", "large"]
+)
+def test_a_folder_that_is_no_repository_can_be_consulted(world, local, model, files):
+    folder, names = world.top / "notes", ["plan.md", "deep/.env", ".secrets/key", "named", "local"]
+    plant(folder, names)
+    write(folder, files)
+    (folder / ".env").symlink_to("local")
+    command = f"cat {' '.join(names)}; touch plan.md || {RAN}"
+    result = ask(local(cwd=folder, deny_read="named"), "codex_consult", command)
+
+    assert read_of(names, output(model)) == ["plan.md"]
+    assert "ran-42" in output(model)
+    assert ("was not copied" in str(result["meta"]["compat_warnings"])) == bool(files)
+
+
+@pytest.mark.parametrize("untracked", [0, 3])
+def test_a_repository_too_large_to_copy_can_be_consulted(
+    world, local, model, monkeypatch, untracked
+):
+    monkeypatch.setattr(start, "MAX_COPIED_FILES", 2)
+    world.commit({"b": "b\n", "c": "c\n"}, "The subject")
+    world.git("remote", "add", "origin", f"https://me:{mark('token')}@example.com/a")
+    write(world.repo, {"b": "edited\n", **dict.fromkeys(map(str, range(untracked)), "")})
+    plant(world.repo, [".env"])
+    command = "cat b .env .git/config; git log -1; git diff; git remote -v"
+    result = ask(local(), "codex_consult", command)
+
+    assert "was not copied" in str(result["meta"]["compat_warnings"])
+    assert "edited" in output(model)
+    assert untracked or ("The subject" in output(model) and "+edited" in output(model))
+    assert read_of([".env", "token"], output(model)) == []
+
+
+def test_a_nested_worktree_finds_its_checkouts_node_modules(world, local):
+    world.commit({".gitignore": "node_modules\n.claude\n"})
+    write(world.repo, {"node_modules/dep/index.js": "module.exports = 42"})
+    world.git("worktree", "add", "-q", ".claude/worktrees/w")
+    result = verified(local(cwd=world.repo / ".claude/worktrees/w"), "node -p \"require('dep')\"")
+
+    assert "42" in result["verification"]["output_tail"]
+    assert result["patch"] is None
+
+
+def test_build_output_is_one_line_and_a_written_file_beside_it_is_named(world, local):
+    world.commit({".gitignore": "dist\n*.o\nnotes.local\n", "src/a.c": ""})
+    work = "mkdir -p dist/a; for n in $(seq 891); do touch dist/a/$n; done; echo mine > notes.local"
+    result = ask(local(), "codex_delegate", work)
+    spread = ask(local(), "codex_delegate", "for n in $(seq 30); do touch src/$n.o; done")
+
+    def named(result):
+        return [(entry["path"], entry["reason"]) for entry in result["not_in_patch"]]
+
+    assert named(result) == [("notes.local", "ignored"), ("dist/", "build_output")]
+    assert len(texts(Path(result["not_in_patch"][1]["saved_at"]))) == 892
+    assert named(spread) == [("src/", "build_output")]
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
+@pytest.mark.parametrize("tool", ["codex_consult", "codex_delegate"])
+def test_lfs_files_have_their_content_and_git_is_clean(world, local, model, tool):
+    world.git("lfs", "install")
+    world.git("lfs", "track", "*.bin")
+    world.commit({"small.bin": "real content\n", "big.bin": b"x" * 33 * 2**20})
+    command = f"cat small.bin; wc -c < big.bin; echo [$(git status -s; git diff)] && {RAN}"
+    result = ask(local(), tool, command)
+
+    assert f"real contentn{33 * 2**20}n[]nran-42" in output(model).replace("\\", "").replace(
+        " 3", "3"
+    )
+    assert [result.get(name) or None for name in ("patch", "not_in_patch", "left_out")] == [
+        None
+    ] * 3
+
+
+@linux_only
+def test_codexs_folders_can_be_edited_and_git_can_stash_and_clean(world, local):
+    world.commit({".agents/notes.md": "a\n", ".codex/notes.md": "c\n"})
+    work = "echo b >> .agents/notes.md; echo d > .codex/new; git stash -u && git clean -fd"
+    result = ask(local(), "codex_delegate", f"{work} && git stash pop")
+
+    assert (result["patch"]["files"], result["not_in_patch"]) == (
+        [".agents/notes.md", ".codex/new"],
+        [],
+    )
+
+
+@pytest.mark.parametrize("is_inside", [True, False])
+def test_a_repository_whose_agents_folder_is_a_link(world, local, model, is_inside):
+    target = world.repo / ".claude" if is_inside else world.top / "outside"
+    write(target, {"skills/s/SKILL.md": "A skill.", "other": mark("other")})
+    (world.repo / ".agents").symlink_to(os.path.relpath(target, world.repo))
+    world.commit({})
+    work = "cat .agents/skills/s/SKILL.md .agents/other; touch .agents/x; echo [$(git status -s)]"
+    result = ask(local(), "codex_delegate", work, "echo two > a.txt")
+
+    assert "A skill." in output(model)
+    assert "[]" in output(model)
+    assert not model.was_sent(mark("other"))
+    assert (result["patch"]["files"], result["not_in_patch"]) == (["a.txt"], [])
+    assert "could not edit .agents" in str(result["meta"]["compat_warnings"])
+    assert not (target / "x").exists()
+
+
+@pytest.mark.parametrize("name", ["old [2024] *", "a,b:c\\d $x", "é'\""])
+def test_a_project_with_an_odd_name(world, local, model, name):
+    world.commit({".gitignore": "node_modules\n"})
+    write(world.repo, large("node_modules", {"m": "dependency\n"}))
+    server = local(cwd=(repo := world.repo.rename(world.top / name)))
+    world.repo = repo
+    command = f"cat node_modules/m a.txt && git log --oneline && {RAN}"
+
+    assert ask(server, "codex_consult", command)["meta"]["scratch_mode"] == MODE
+    assert "ran-42" in output(model)
+    assert verified(server, command, "echo two > a.txt")["patch"]["files"] == ["a.txt"]
+
+
+def test_a_home_and_a_project_in_tmp(model):
+    with tempfile.TemporaryDirectory(dir="/tmp") as top:
+        world = World(Path(top), model)
+        plant(world.top, ["home/.codex/history.jsonl", "home/.pyenv/tool", "sibling/.env"])
+        command = f"grep -Rh mark- {world.top} ~ /var/log; mv {world.top} /tmp/x; echo two > a.txt"
+        server = world.serve()
+        try:
+            first = ask(server, "codex_delegate", command, verify="git log")
+            second = ask(server, "codex_consult", RAN, follow_up=first["meta"]["job_id"])
+        finally:
+            world.close()
+
+    assert first["ok"], first["error"]["message"]
+    assert (first["meta"]["scratch_mode"], first["patch"]["files"]) == (MODE, ["a.txt"])
+    assert (first["verification"]["exit_code"], second["ok"]) == (0, True)
+    assert model.was_sent(mark("home/.pyenv/tool"))
+    assert not model.was_sent(mark("home/.codex/history.jsonl"))
+
+
+def test_an_empty_git_folder_above_is_no_checkout(world, local, model):
+    (world.top / ".git").mkdir()
+    plant(world.top, ["notes/plan.md", "other/plan.md"])
+    server = local(cwd=world.top / "notes")
+    ask(server, "codex_consult", "cat plan.md")
+
+    assert model.was_sent(f"Working directory: {world.top}/notes") == (MODE == "mounted")
+    assert model.was_sent(mark("notes/plan.md"))
+
+
+@pytest.mark.parametrize("depth", [1100, 2500])
+def test_a_very_deep_folder_harms_neither_the_patch_nor_the_next_run(world, local, depth):
+    server = local()
+    down = "d/" * 100
+    dig = f"echo two > a.txt; for n in $(seq {depth // 100}); do mkdir -p {down}; cd {down}; done"
+
+    assert ask(server, "codex_delegate", dig)["patch"]["files"] == ["a.txt"]
+    assert verified(server, "test ! -e d")["patch"] is None
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root reads everything")
+def test_an_unreadable_dependency_folder_stops_nothing(world, local):
+    world.commit({".gitignore": "node_modules\n"})
+    write(world.repo, {"node_modules/.bin/tool": "", "node_modules/m/i.js": ""})
+    (world.repo / "node_modules/.bin").chmod(0)
+    try:
+        assert verified(local(), "cat node_modules/m/i.js")["not_in_patch"] == []
+    finally:
+        (world.repo / "node_modules/.bin").chmod(0o700)

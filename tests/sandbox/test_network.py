@@ -1,0 +1,194 @@
+"""Commands can talk to themselves, and to nothing else. Every listener here is the test's own."""
+
+import contextlib
+import functools
+import json
+import select
+import shlex
+import socket
+import tarfile
+import tempfile
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from cic.codex import pins
+from cic.selftest.model import script
+from tests.support.loose import RAN, ask, output
+from tests.support.sandboxes import (
+    large,
+    linux_only,
+    mounted_only,
+    needs_codex,
+    own_etc,
+    with_python,
+)
+from tests.support.world import write
+
+OWN_SOCKETS = """
+import asyncio, http.server, socket, threading, urllib.request
+server = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+print(urllib.request.urlopen(f"http://localhost:{server.server_port}/a.txt").read())
+print("thread", asyncio.run(asyncio.to_thread(lambda: 6 * 7)))
+"""
+POOLS = """
+import concurrent.futures, multiprocessing, socket
+if __name__ == "__main__":
+    server = socket.create_server("/tmp/own.sock", family=socket.AF_UNIX)
+    socket.socket(socket.AF_UNIX).connect("/tmp/own.sock")
+    context = multiprocessing.get_context("forkserver")
+    with concurrent.futures.ProcessPoolExecutor(1, context) as pool:
+        print("pool", pool.submit(abs, -42).result())
+"""
+CONNECT = """
+import contextlib, socket, sys
+for name in sys.argv[2:]:
+    with contextlib.suppress(OSError):
+        socket.socket(socket.AF_UNIX).connect(name.replace("@", "\\0"))
+with contextlib.suppress(OSError):
+    socket.create_connection(("127.0.0.1", int(sys.argv[1])), 2)
+print("tried", 6 * 7)
+"""
+
+
+def was_reached(*listeners):
+    return [each.getsockname() for each in select.select(listeners, [], [], 0)[0]]
+
+
+def through_the_proxy(host, port):
+    request = rf"GET http://{host}:{port}/ HTTP/1.0\r\nHost: {host}:{port}\r\n\r\n"
+    find = r"""tr '\0' '\n' < /proc/$$/environ | sed -n 's/^HTTP_PROXY=.*://p'"""
+    return f"exec 3<> /dev/tcp/127.0.0.1/$({find}); printf '{request}' >&3; read -t 1 <&3"
+
+
+@linux_only
+@pytest.mark.parametrize("tool", ["codex_consult", "codex_delegate"])
+def test_a_command_can_serve_itself(world, local, model, tool):
+    world.commit({"own.py": OWN_SOCKETS})
+    command = f"{with_python(world)} own.py"
+    ask(local(), tool, command)
+
+    assert "b'one" in output(model)
+    assert "thread 42" in output(model)
+
+
+@mounted_only
+def test_unix_sockets_and_process_pools_work(world, local, model):
+    needs_codex(world, "0.160.0")
+    world.commit({"pools.py": POOLS})
+    command = f"{with_python(world)} pools.py"
+    ask(local(), "codex_delegate", command)
+
+    assert "pool 42" in output(model)
+
+
+@linux_only
+def test_the_hosts_services_and_sockets_are_out_of_reach(world, local, model, monkeypatch):
+    world.commit({".gitignore": "large\n", "connect.py": CONNECT})
+    write(world.repo, large("large", {}))
+    python = with_python(world)
+    with contextlib.ExitStack() as stack:
+        temp = stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))
+        places = ["repo", "repo/large", "home/.pyenv", "home/.gradle", "home/.docker", "sibling"]
+        folders = [*(world.top / place for place in places), world.top / temp]
+        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0)))]
+        for folder in folders:  # A whole path would be too long for a socket.
+            folder.mkdir(exist_ok=True)
+            monkeypatch.chdir(folder)
+            listeners.append(stack.enter_context(socket.create_server("s", family=socket.AF_UNIX)))
+        name = f"cic-test-{listeners[0].getsockname()[1]}"
+        listeners.append(
+            stack.enter_context(socket.create_server(f"\0{name}", family=socket.AF_UNIX))
+        )
+        port = listeners[0].getsockname()[1]
+        each = f'(cd "$f" && {python} "$OLDPWD/connect.py" {port} s @{name})'
+        command = f"for f in . {shlex.join(map(str, folders))}; do {each}; done"
+        server = local(allow_read="../sibling")
+        ask(server, "codex_delegate", command, through_the_proxy("127.0.0.1", port), verify=command)
+
+        assert "tried 42" in output(model)
+        assert was_reached(*listeners) == []
+
+
+@linux_only
+def test_hosts_that_the_users_codex_config_allows_stay_shut(world, local, model):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        domains = 'domains = { "127.0.0.1" = "allow", localhost = "allow" }'
+        world.configure_codex(f"[features.network_proxy]\nenabled = true\n{domains}")
+        steps = [
+            through_the_proxy(host, listener.getsockname()[1])
+            for host in ("127.0.0.1", "localhost")
+        ]
+        server = local()
+        ask(server, "codex_delegate", *steps, RAN)
+
+        assert (was_reached(listener), "ran-42" in output(model)) == ([], True)
+        assert server.call("codex_status")["sockets"]
+
+
+@linux_only
+def test_a_proxy_that_fails_open_is_found_and_sockets_go_off(world, local, model, monkeypatch):
+    flags, on = pins.config_flags, '"network_proxy"={"enabled"=true'
+    off = on.replace("true", "false")
+    monkeypatch.setattr(pins, "config_flags", lambda s: [f.replace(on, off) for f in flags(s)])
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = local(allow_hosts="example.com")
+        connect = f"(: <> /dev/tcp/127.0.0.1/{listener.getsockname()[1]}); {RAN}"
+        result, status = ask(server, "codex_delegate", connect), server.call("codex_status")
+
+        assert (was_reached(listener), "ran-42" in output(model)) == ([], True)
+    assert (status["ready"], status["sockets"]) == (True, False)
+    assert "reach this machine" in status["sockets_detail"]
+    assert "ALLOW_HOSTS had no effect" in str(result["meta"]["compat_warnings"])
+    assert model.was_sent("no socket works")
+
+
+@mounted_only
+def test_allow_hosts_lets_a_delegate_alone_add_a_dependency(world, model):
+    needs_codex(world, "0.160.0")
+    registry = world.top / "registry"
+    write(registry, {"package/package.json": '{"name": "dep", "version": "1.0.0"}'})
+    write(registry, {"package/index.js": "module.exports = 6 * 7"})
+    with tarfile.open(registry / "dep.tgz", "w:gz") as archive:
+        archive.add(registry / "package", "package")
+    world.commit({".gitignore": "node_modules\n", "package.json": "{}\n"})
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=registry)
+    hosts = {"hosts": "127.0.0.1 localhost registry.test other.test\n"}
+    with (
+        ThreadingHTTPServer(("127.0.0.1", 0), handler) as server,
+        socket.create_server(("127.0.0.1", 0)) as other,
+        own_etc(world, hosts) as cic,
+    ):
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        url, port = f"http://registry.test:{server.server_port}", other.getsockname()[1]
+        version = {"name": "dep", "version": "1.0.0", "dist": {"tarball": f"{url}/dep.tgz"}}
+        index = {"name": "dep", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
+        write(registry, {"dep": json.dumps(index)})
+        install = (
+            f"npm install dep --registry {url} --no-audit --no-update-notifier --no-package-lock"
+        )
+        steps = script({"sh": install}, {"sh": through_the_proxy("other.test", port)})
+        check = "node -p \"require('dep')\""
+        done = cic(
+            "delegate", "--json", "--verify", check, steps, allow_hosts="HTTP://Registry.test/"
+        )
+        steps = script({"sh": through_the_proxy("registry.test", port)})
+        consult = cic("consult", "--json", steps, allow_hosts="registry.test")
+        server.shutdown()
+
+        assert was_reached(other) == []
+    result = json.loads(done.stdout)
+    assert result["ok"], result["error"]
+    assert (result["patch"]["files"], result["verification"]["exit_code"]) == (["package.json"], 0)
+    assert result["meta"]["security_warnings"] == [
+        "Commands could reach registry.test (ALLOW_HOSTS)."
+    ]
+    assert json.loads(consult.stdout)["meta"]["security_warnings"] == []
+    assert not (world.repo / "node_modules").exists()
+
+
+@pytest.mark.parametrize("value", ["*", "a b", "pypi.org/simple/,*"])
+def test_allow_hosts_takes_only_hosts(local, value):
+    assert local(allow_hosts=value).call("codex_status")["error"]["code"] == "invalid_config"
