@@ -48,12 +48,6 @@ class _Invocation:
         envelope = await self.call(tool, line.progress, **arguments)
         if self.last.started and not tool.background:
             return await self.result(self.last.started.job_id, line)
-        if tool.name == "codex_job_log":
-            steps = envelope.get("steps", [])
-            while envelope.get("has_more"):
-                envelope = await self.call(tool, **arguments | {"after": envelope["next_after"]})
-                steps += envelope.get("steps", [])
-            return envelope | {"steps": steps} if envelope["ok"] else envelope
         return envelope
 
     async def result(self, job_id: str, line: ActivityLine) -> Envelope:

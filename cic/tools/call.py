@@ -16,7 +16,7 @@ from cic.base.tasks import in_thread
 from cic.config import Configuration
 from cic.contract import requests, results
 from cic.contract.budget import Envelope
-from cic.contract.common import Meta, Workspace
+from cic.contract.common import Detail, Meta, Workspace
 from cic.contract.errors import Failure
 from cic.jobs.env import JobEnv
 
@@ -37,6 +37,8 @@ class Call:
     # The client's roots. None from the command line, where the current folder is meant.
     roots: list[Path] | None = None
     progress: Callable[[str], Awaitable[None]] | None = None
+    # For tools that take no such argument: "full" neither cuts nor pages.
+    detail: Detail = "summary"
     # The job that this call has started and left running.
     started: results.JobStarted | None = None
 

@@ -1,6 +1,7 @@
 """Handlers that show what a job has done so far: its steps and its edits."""
 
 import contextlib
+import math
 import sys
 
 import trio
@@ -22,14 +23,14 @@ PAGE_BYTES = 24_000
 _LISTING_SECONDS = 10
 
 
-def _page(folder: JobFolder, after: int) -> tuple[list[Step], bool]:
+def _page(folder: JobFolder, after: int, size: float) -> tuple[list[Step], bool]:
     """Read one page of the steps past `after`, and say whether more follow."""
     steps: list[Step] = []
     start = 0
     for step, end in folder.read_steps():
         if step.number <= after:
             start = end
-        elif steps and end - start > PAGE_BYTES:
+        elif steps and end - start > size:
             return steps, True
         else:
             steps.append(step)
@@ -40,7 +41,8 @@ async def job_log(call: Call, request: LogRequest) -> JobLog:
     services = call.services
     view = await services.jobs.ask(GetJob(request.job_id))
     folder, paths = services.store.folder(view.record.job_id), []
-    steps, has_more = await in_thread(_page, folder, request.after)
+    size = math.inf if call.detail == "full" else PAGE_BYTES
+    steps, has_more = await in_thread(_page, folder, request.after, size)
     # The steps are worth showing even if git cannot list the files.
     with trio.move_on_after(_LISTING_SECONDS), contextlib.suppress(Failure, OSError):
         scratch = services.pool.reserved_by(folder.path)

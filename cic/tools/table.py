@@ -230,7 +230,7 @@ async def call_tool(
     tool: Tool, call: Call, arguments: dict[str, Any], detail: Detail = "summary"
 ) -> Envelope:
     """Call a tool and return its envelope, never raising. `detail` is for tools without one."""
-    started = trio.current_time()
+    started, call.detail = trio.current_time(), detail
     try:
         if call.configuration.problem:
             raise call.configuration.problem.with_traceback(None)
