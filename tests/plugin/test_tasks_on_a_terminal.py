@@ -70,3 +70,19 @@ def test_the_result_arrives_after_quitting_and_resuming(world, claude, session):
 
     envelope = json.loads(delivered(claude.next_turn()))
     assert (envelope["meta"]["job_id"], envelope["patch"]["files"]) == (job_id, ["b.txt"])
+
+
+def test_a_call_that_outlasts_its_wait_becomes_a_task_that_claude_can_steer(claude, session):
+    claude.env["CODEX_IN_CLAUDE_TIMEOUT_SECONDS"] = "10"
+    claude.start(*session, "--", "Delegate.", interactive=True)
+    claude.await_server()
+    text = claude.use("codex_delegate", task=script({"sh": "touch one"}, {"sleep": 600})).text
+    job_id = re.search(r"server-side task (\w+)", text)[1]
+
+    assert claude.call("codex_job_log", job_id=job_id)["files"] == ["one"]
+    assert claude.call(
+        "codex_job_steer", job_id=job_id, message=script({"sh": "sleep 2; touch two"})
+    )["ok"]
+    claude.end_turn()
+
+    assert json.loads(delivered(claude.next_turn()))["patch"]["files"] == ["one", "two"]
