@@ -294,6 +294,8 @@ class JobActor:
         assert self._outcome
         try:
             self._folder.shed(*self._run.disposable)
+            if self._outcome.stranded_in:  # A full disk may have refused them so far.
+                self._job.save_answers()
             store_ending(self._services.pool, self._folder, record, self._outcome)
             self._store_warning = None
         except OSError as error:

@@ -134,22 +134,24 @@ class JobContext:
             for step in steps:
                 self.progress.add(step)
             if events and run.transcript.completed:
-                self._save_answers()
+                self.save_answers()
             self._host.on_change()
 
         thread.runs.append(run := Run.start(self._env.settings.max_output_bytes))
         if thread.has_answered:
-            self._save_answers()
+            self.save_answers()
         self.progress.enter("working")
         corrected = partial(self.corrections.wait_past, len(corrections))
         await run_codex(thread.copy.launch, turn, run, on_progress, interrupt=corrected)
         return run
 
-    def _save_answers(self) -> None:
-        """Keep the answers on disk, in case this process dies before it stores the result."""
+    def save_answers(self) -> None:
+        """Keep the answers on disk, for the process that may have to finish this job."""
         answers = [thread.answer for thread in self.threads if thread.has_answered]
         with contextlib.suppress(OSError):
-            self._env.folder.write_answers(answers, are_final=self.threads[0].completed)
+            self._env.folder.write_answers(
+                answers, are_final=all(t.completed for t in self.threads[:1])
+            )
 
     async def _wait_out(self, run: Run, retries: int, checkpoint: Checkpoint | None) -> bool:
         """Wait for the cause of the run's failure to pass. False if the job must not wait."""

@@ -25,6 +25,7 @@ from tests.support.faults import (
     start_stuck_delegate,
     supervisor_of,
 )
+from tests.support.turns import Gate
 from tests.support.world import CIC, until
 
 pytestmark = linux_only
@@ -53,11 +54,12 @@ def _not_under_nohup():
         (None, "stdin ended"),
     ],
 )
-def test_background_jobs_outlive_the_host_and_foreground_work_is_kept(world, local, how, logged):
-    gate, log = world.repo / "gate", world.top / "cic.log"
+def test_background_jobs_outlive_the_host_and_foreground_work_is_kept(
+    world, local, monkeypatch, how, logged
+):
+    gate, log = Gate(monkeypatch), world.top / "cic.log"
     server = world.serve(log_level="info", log_file=log)
-    wait_at_gate = {"sh": f"until [ -e {gate} ]; do sleep 0.1; done"}
-    behind = server.call("codex_consult_async", question=script(wait_at_gate, {"say": "Finished."}))
+    behind = server.call("codex_consult_async", question=script({"gate": True, "say": "Finished."}))
     server.begin(
         "tools/call", {"name": "codex_delegate", "arguments": {"task": script(EDIT, HANG)}}
     )
@@ -76,7 +78,7 @@ def test_background_jobs_outlive_the_host_and_foreground_work_is_kept(world, loc
     assert stopped["error"]["code"] == "job_cancelled"
     assert_has_the_edit(stopped, partial=True)
     assert successor.call("codex_job_status", job_id=behind["job_id"])["status"] == "running"
-    gate.touch()
+    gate.open()
     result = successor.call("codex_job_result", job_id=behind["job_id"], wait_seconds=30)
     assert result["summary"] == "Finished."
     until(lambda: not alive(family) and not world.processes())

@@ -12,11 +12,11 @@ from tests.support.faults import (
     EDIT,
     Disk,
     assert_has_the_edit,
-    await_command,
     linux_only,
     start_stuck_delegate,
     supervisor_of,
 )
+from tests.support.turns import Gate
 from tests.support.world import until
 
 pytestmark = linux_only
@@ -44,31 +44,32 @@ def assert_refuses_before_spending(server, model, cause):
     assert len(model.requests) == sent
 
 
-def test_a_full_disk_refuses_new_work_and_loses_none(world, disk, model):
-    owner, other, gate = disk.serve(), disk.serve(), world.repo / "gate"
+def test_a_full_disk_refuses_new_work_and_loses_none(world, disk, model, monkeypatch):
+    owner, other, gate = disk.serve(), disk.serve(), Gate(monkeypatch)
     stuck = start_stuck_delegate(world, owner)
-    wait_at_gate = {"sh": f"until [ -e {gate} ]; do sleep 0.1; done"}
-    asked = owner.call("codex_consult_async", question=script(wait_at_gate, {"say": "Paid."}))
-    await_command(world, "sleep 0.1")
+    asked = owner.call("codex_consult_async", question=script({"gate": True, "say": "Paid."}))
+    gate.await_arrival()
     disk.fill()
 
     assert_refuses_before_spending(other, model, "No space left")
     assert [job["status"] for job in other.call("codex_job_list")["jobs"]] == ["running"] * 2
     assert other.call("codex_job_cancel", job_id=stuck)["status"] == "cancelled"
     disk.fill()
-    gate.touch()
+    gate.open()
     result = other.call("codex_job_result", job_id=asked["job_id"], wait_seconds=30)
     assert result["summary"] == "Paid."
     assert_has_the_edit(other.call("codex_job_result", job_id=stuck), partial=True)
 
 
-def test_edits_that_do_not_fit_wait_in_their_tree_until_there_is_room(world, disk):
-    server, gate = disk.serve(), world.repo / "gate"
-    edit = {"sh": f"head -c 900000 /dev/urandom > big; until [ -e {gate} ]; do sleep 0.1; done"}
-    job_id = server.call("codex_delegate_async", task=script(edit, {"say": "Made."}))["job_id"]
-    await_command(world, "sleep 0.1")
+def test_edits_that_do_not_fit_wait_in_their_tree_until_there_is_room(world, disk, monkeypatch):
+    server, gate = disk.serve(), Gate(monkeypatch)
+    edit = {"sh": "head -c 900000 /dev/urandom > big"}
+    job_id = server.call("codex_delegate_async", task=script(edit, {"gate": True, "say": "Made."}))[
+        "job_id"
+    ]
+    gate.await_arrival()
     disk.fill()
-    gate.touch()
+    gate.open()
 
     stranded = server.call("codex_job_result", job_id=job_id, wait_seconds=30)
     assert (stranded["error"]["code"], stranded["summary"]) == ("store_unavailable", "Made.")

@@ -9,6 +9,7 @@ import pytest
 
 from cic.selftest.model import script
 from tests.support.claude import PREFIX
+from tests.support.turns import Gate
 from tests.support.world import until
 
 
@@ -17,9 +18,9 @@ def session(plugin_dir):
     return (*plugin_dir, "--allowedTools", f"{PREFIX}*", "TaskStop")
 
 
-def delegate(claude, *commands):
+def delegate(claude, *commands, **more):
     """The job's id, and the host's own id for the task."""
-    task = script(*({"sh": command} for command in commands))
+    task = script(*({"sh": command} | more for command in commands))
     text = claude.use("codex_delegate_async", task=task).text
     return re.search(r"server-side task (\w+)\b.*background as task (\w+)", text).groups()
 
@@ -53,11 +54,11 @@ def test_the_result_wakes_claude_and_either_kind_of_cancel_stops_the_job(world, 
     assert "codex_job_result" in delivered(turn)
 
 
-def test_the_result_arrives_after_quitting_and_resuming(world, claude, session):
-    session_id, gate = str(uuid.uuid4()), world.repo / "gate"
+def test_the_result_arrives_after_quitting_and_resuming(claude, session, monkeypatch):
+    session_id, gate = str(uuid.uuid4()), Gate(monkeypatch)
     claude.start(*session, "--session-id", session_id, "--", "Delegate.", interactive=True)
     claude.await_server()
-    job_id, _ = delegate(claude, f"until [ -e {gate} ]; do sleep 0.1; done; echo two > b.txt")
+    job_id, _ = delegate(claude, "echo two > b.txt", gate=True)
     claude.end_turn("Started.")
     claude.await_screen("Started.")
     claude.type("/exit")
@@ -65,7 +66,7 @@ def test_the_result_arrives_after_quitting_and_resuming(world, claude, session):
     claude.confirm()
     claude.finish()
 
-    gate.touch()
+    gate.open()
     claude.start(*session, "--resume", session_id, interactive=True)
 
     envelope = json.loads(delivered(claude.next_turn()))

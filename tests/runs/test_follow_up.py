@@ -34,7 +34,7 @@ def test_a_review_is_repeated_and_then_fixed_in_one_thread(world, local, model):
 
 
 def test_paths_in_the_answer_point_into_the_users_repository(world, local):
-    server = local()
+    server = local(scratch_mode="plain")  # A mounted copy has the repository's own path.
     first = server.call("codex_delegate", task=script({"sh": "echo two > a.txt"}))
     [tree] = world.trees.glob("*/tree")
     finding = {"severity": "low", "title": "t", "evidence": "e", "risk": "r", "recommendation": "r"}

@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 
 from cic.selftest import model as scripted
 from tests.support.world import until
@@ -60,3 +61,25 @@ def result_of(server, job_id):
 
 def steps_of(server, job_id):
     return server.call("codex_job_log", job_id=job_id)["steps"]
+
+
+class Gate:
+    """Holds back the model's answer to a step marked {"gate": True} until `open` is called."""
+
+    def __init__(self, monkeypatch):
+        self._reached, self._opened = threading.Event(), threading.Event()
+        next_step = scripted._next_step
+
+        def step(request):
+            if (found := next_step(request)).get("gate"):
+                self._reached.set()
+                self._opened.wait(120)
+            return found
+
+        monkeypatch.setattr(scripted, "_next_step", step)
+
+    def await_arrival(self):
+        until(self._reached.is_set)
+
+    def open(self):
+        self._opened.set()
