@@ -21,7 +21,7 @@ from cic.contract.errors import Failure
 TESTED_VERSIONS = ("0.142.5", "0.160.1", "0.173.0", "0.177.4")
 
 _NEEDED_FLAGS = (
-    *("--json", "--cd", "--config", "--ephemeral", "--model", "--output-schema"),
+    *("--json", "--cd", "--config", "--disable", "--ephemeral", "--model", "--output-schema"),
     *("--ignore-rules", "--ignore-user-config", "--skip-git-repo-check"),
 )
 _QUERY_SECONDS = 20

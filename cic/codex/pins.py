@@ -77,7 +77,17 @@ def toml(value: Any) -> str:
 
 
 def config_flags(settings: Mapping[str, Any]) -> list[str]:
-    return [part for key, value in settings.items() for part in ("-c", f"{key}={toml(value)}")]
+    flags = []
+    for key, value in settings.items():
+        if key != "features":
+            flags += ["-c", f"{key}={toml(value)}"]
+    # New builds refuse some features as `-c` keys, yet take them as options.
+    for name, value in settings.get("features", {}).items():
+        if isinstance(value, bool):
+            flags += ["--enable" if value else "--disable", name]
+        else:
+            flags += ["-c", f"features.{name}={toml(value)}"]
+    return flags
 
 
 def merged(*tables: Mapping[str, Any]) -> dict[str, Any]:

@@ -130,7 +130,7 @@ def test_hosts_that_the_users_codex_config_allows_stay_shut(world, local, model)
 
 @linux_only
 def test_a_proxy_that_fails_open_is_found_and_sockets_go_off(world, local, model, monkeypatch):
-    flags, on = pins.config_flags, '"network_proxy"={"enabled"=true'
+    flags, on = pins.config_flags, 'network_proxy={"enabled"=true'
     off = on.replace("true", "false")
     monkeypatch.setattr(pins, "config_flags", lambda s: [f.replace(on, off) for f in flags(s)])
     with socket.create_server(("127.0.0.1", 0)) as listener:

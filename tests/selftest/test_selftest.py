@@ -59,7 +59,7 @@ def test_a_broken_config_is_reported_and_not_quoted(world):
     ("pin", "loosened", "check"),
     [
         ('"filesystem"={', '"filesystem"={"TOP"="write",', "no write outside"),
-        ('"network_proxy"={"enabled"=true', '"network_proxy"={"enabled"=false', "no connection"),
+        ('network_proxy={"enabled"=true', 'network_proxy={"enabled"=false', "no connection"),
         ('"filesystem"={', '"filesystem"={"TOP"="read",', "secret file unread"),
         ('"include_only"=[', '"include_only"=["*",', "variable unseen"),
         ('"cic_planted"={"enabled"=false}', '"cic_planted"={"required"=true}', "no MCP"),

@@ -161,4 +161,58 @@ PROJECTS = [
         counts=r"\[ +(PASSED|FAILED) +] [0-9]+ tests?",
         edit=Edit("googletest/samples/sample1.cc", "result *= i", "result += i"),
     ),
+    Project(
+        name="django",
+        about="Django's template with two added tests; a live server, in two processes",
+        fetch="uv tool run --from 'django<6' django-admin startproject site_ .",
+        files=sources.DJANGO,
+        ignore=f"{PYTHON} db.sqlite3",
+        install="uv venv && uv pip install 'django<6' tblib && .venv/bin/python manage.py migrate",
+        test=".venv/bin/python manage.py test --parallel 2",
+        counts="Ran [0-9]+ tests|^OK|^FAILED",
+        edit=Edit("site_/urls.py", "'admin/'", "'other/'"),
+    ),
+    Project(
+        name="yarn",
+        about="a made-up project on Yarn Plug'n'Play, its cache in `~/.yarn`; Jest",
+        files=sources.YARN,
+        ignore=".pnp.* .yarn/",
+        install="npm install --global @yarnpkg/cli-dist@4"
+        ' && yarn config set npmRegistryServer "$(npm config get registry)"'
+        " && yarn add lodash@4 jest@29",
+        test="yarn test",
+        counts="Tests: +[0-9]+ [a-z]+",
+        edit=Edit("slug.js", "kebabCase", "snakeCase"),
+    ),
+    Project(
+        name="tox",
+        about="cachetools 5.5.2, `tox`, which builds and installs the package on each run",
+        fetch="sdist cachetools 5.5.2",
+        ignore=f"{PYTHON} .tox/ .coverage",
+        install="uv tool install tox && tox -e py",
+        test="tox -e py",
+        edit=Edit("src/cachetools/keys.py", "_HashedTuple(args)", "_HashedTuple()"),
+    ),
+    Project(
+        name="jupyter",
+        about="a made-up notebook test, which starts a Jupyter kernel",
+        files=sources.NOTEBOOK,
+        ignore=PYTHON,
+        install="uv venv && uv pip install pytest nbclient ipykernel",
+        test=".venv/bin/pytest -q",
+        edit=Edit("model.py", "6 * 7", "6 * 9"),
+        limit="ZeroMQ lists network interfaces through netlink, which Codex blocks",
+    ),
+    Project(
+        name="flask",
+        about="Flask 3.1.2, `.venv`, under pytest-xdist",
+        fetch="sdist flask 3.1.2 && rm -f uv.lock",
+        ignore=PYTHON,
+        install="uv venv && uv pip install -e '.[async,dotenv]' 'pytest<9' pytest-xdist"
+        " 'click<8.3'",
+        test=".venv/bin/pytest -q -n2 tests/test_{basic,cli,config,helpers,instance_config}.py",
+        edit=Edit(
+            "src/flask/helpers.py", "bool(val and val.lower() not in", "bool(val and val.lower() in"
+        ),
+    ),
 ]

@@ -117,3 +117,40 @@ public class GreeterTest {
 }
 """,
 }
+
+DJANGO = {
+    "site_/test_live.py": """\
+from urllib.request import urlopen
+
+from django.test import LiveServerTestCase, TestCase
+
+
+class Live(LiveServerTestCase):
+    def test_login_page(self):
+        assert urlopen(f"{self.live_server_url}/admin/login/").status == 200
+
+
+class Client(TestCase):
+    def test_redirect(self):
+        assert self.client.get("/admin/").status_code == 302
+""",
+}
+
+YARN = {
+    "package.json": '{"name": "app", "private": true, "scripts": {"test": "jest"}}\n',
+    "slug.js": "module.exports = (text) => require('lodash').kebabCase(text)\n",
+    "slug.test.js": "test('slug', () => expect(require('./slug')('A b')).toBe('a-b'))\n",
+}
+
+NOTEBOOK = {
+    "model.py": "def answer():\n    return 6 * 7\n",
+    "test_kernel.py": """\
+import nbclient
+from nbformat.v4 import new_code_cell, new_notebook
+
+
+def test_notebook():
+    cells = [new_code_cell("import model; assert model.answer() == 42")]
+    nbclient.execute(new_notebook(cells=cells), timeout=30)
+""",
+}
