@@ -73,7 +73,7 @@ def test_edits_that_do_not_fit_wait_in_their_tree_until_there_is_room(world, dis
 
     stranded = server.call("codex_job_result", job_id=job_id, wait_seconds=30)
     assert (stranded["error"]["code"], stranded["summary"]) == ("store_unavailable", "Made.")
-    assert str(world.trees) in stranded["error"]["message"]
+    assert f"The edits are kept in {world.trees}" in stranded["error"]["message"]
     assert server.call("codex_job_status", job_id=job_id)["cleanup_warnings"]
     disk.free()
 
@@ -82,7 +82,7 @@ def test_edits_that_do_not_fit_wait_in_their_tree_until_there_is_room(world, dis
     )
     assert (rescued["patch"]["files"], rescued["patch"]["partial"]) == (["big"], False)
     assert (rescued["summary"], rescued["patch"]["applies_cleanly"]) == ("Made.", True)
-    assert str(world.trees) not in rescued["error"]["message"]
+    assert "ask again" not in rescued["error"]["message"]
     assert server.call("codex_job_status", job_id=job_id)["cleanup_warnings"] == []
 
 
