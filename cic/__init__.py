@@ -1,3 +1,3 @@
 """Codex in Claude."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -45,9 +45,13 @@ def _split(value: str) -> list[str]:
     return items
 
 
+def _split_hosts(value: str) -> list[str]:
+    return _split(re.sub(r"\w+://", "", value))  # People paste URLs.
+
+
 def _host(value: str) -> str:
-    """Reduce a name, or a URL as people paste it, to the host that Codex's proxy matches."""
-    host = urlsplit(value if "://" in value else f"//{value}").hostname or ""
+    """Reduce an address to the host, which is all that Codex's proxy matches."""
+    host = urlsplit(f"//{value}").hostname or ""
     if not re.fullmatch(r"(\*\*?\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?|[0-9a-f:]+", host):
         raise ValueError("each item must be a host, such as pypi.org or *.npmjs.org")
     return host
@@ -96,7 +100,7 @@ class Settings(Model):
     scratch_mode: Annotated[Literal["auto", "mounted", "plain"], _lower] = "auto"
     dependency_dirs: Names = ()
     allow_read: Names = ()
-    allow_hosts: Annotated[tuple[Host, ...], BeforeValidator(_split)] = ()
+    allow_hosts: Annotated[tuple[Host, ...], BeforeValidator(_split_hosts)] = ()
     deny_read: Names = ()
     pass_env: Annotated[tuple[Variable, ...], BeforeValidator(_split)] = ()
     mcp_servers: Names = ()

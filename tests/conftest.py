@@ -3,8 +3,8 @@ from unittest import mock
 
 import pytest
 
-from cic.selftest.model import ScriptedModel
-from tests.support.local import Local
+from cic.codex.scripted_model import ScriptedModel
+from tests.support.in_process import InProcessServer
 from tests.support.workbench import Workbench
 from tests.support.world import World
 
@@ -31,14 +31,14 @@ def bench(world):
 
 
 @pytest.fixture
-def local(world):
-    """`local(**settings)` starts an in-process supervisor in the world's environment."""
+def in_process_server(world):
+    """`in_process_server(**settings)` starts a supervisor in the world's environment."""
     started = []
 
     def start(*, cwd=None, env=None, **settings):
         os.environ.clear()
         os.environ.update(world.environment(env, **settings))
-        started.append(Local([cwd or world.repo]))
+        started.append(InProcessServer([cwd or world.repo]))
         return started[-1]
 
     with mock.patch.dict(os.environ):

@@ -44,9 +44,9 @@ def test_settings_are_read_as_people_type_them():
     ],
 )
 def test_an_unreadable_setting_is_named_by_every_call_and_not_echoed(
-    local, model, name, value, code
+    in_process_server, model, name, value, code
 ):
-    error = local(**{name: value}).call("codex_consult", question="Hello?")["error"]
+    error = in_process_server(**{name: value}).call("codex_consult", question="Hello?")["error"]
 
     assert error["code"] == code
     assert error["details"]["field"] == f"CODEX_IN_CLAUDE_{name.upper()}"
@@ -73,8 +73,8 @@ def test_a_misspelt_setting_is_pointed_out():
     ]
 
 
-def test_a_number_out_of_range_is_clamped_and_status_says_so(local):
-    status = local(timeout_seconds=5000, job_ttl=1).call("codex_status")
+def test_a_number_out_of_range_is_clamped_and_status_says_so(in_process_server):
+    status = in_process_server(timeout_seconds=5000, job_ttl=1).call("codex_status")
 
     assert status["raw_defaults"]["timeout_seconds"] == 5000
     assert status["resolved_defaults"]["timeout_seconds"] == 600

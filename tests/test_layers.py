@@ -43,12 +43,7 @@ def test_no_module_imports_upward_or_sideways():
     wrong = []
     for path, layer, (top, *rest) in imports():
         target = rest[0] if rest else "__init__"
-        if (
-            top == "cic"
-            and rest != ["selftest", "model"]
-            and target != layer
-            and DEPTH[target] <= DEPTH[layer]
-        ):
+        if top == "cic" and target != layer and DEPTH[target] <= DEPTH[layer]:
             wrong.append(f"{path.name} imports {target}")
     assert not wrong
 

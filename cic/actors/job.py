@@ -319,8 +319,9 @@ class JobActor:
         services, spec = self._services, self._job.spec
         lease = await services.worktrees.ask(LeaseTree(start.root, self._folder.path))
         self._leases.append(lease)
+        text = "\n".join(value for value in spec.arguments.values() if isinstance(value, str))
         request = SandboxRequest(
-            lease.scratch, start, spec.meta.isolation, spec.roots, commit, tree
+            lease.scratch, start, spec.meta.isolation, spec.roots, commit, tree, text
         )
         return Copy(lease.scratch, await open_sandbox(services, request))
 

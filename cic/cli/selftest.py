@@ -10,12 +10,12 @@ from cic.cli.invoke import ERROR, NOT_PASSED
 from cic.cli.render import draw, envelope_lines
 from cic.cli.session import run_session
 from cic.cli.text import Line, line
+from cic.codex.scripted_model import ScriptedModel
 from cic.config import Configuration, variable
 from cic.contract.budget import Envelope
 from cic.contract.errors import Failure
 from cic.selftest.checks import SCENES, cancel_a_delegate, play
 from cic.selftest.ground import Ground
-from cic.selftest.model import ScriptedModel
 from cic.tools.call import Call
 from cic.tools.table import TOOLS, call_tool
 

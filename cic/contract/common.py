@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 # A digest of the published surface; a test fails, giving the new value, when it is out of date.
-FINGERPRINT = "cic/63e6a88d4044"
+FINGERPRINT = "cic/76c21f36f7c0"
 
 Scope = Literal["working_tree", "staged", "branch", "commit"]
 Isolation = Literal["inherit", "ignore-config", "ignore-rules"]
@@ -130,7 +130,7 @@ class Omission(Model):
     reason: str
 
 
-class Uncarried(Omission):
+class NotInPatch(Omission):
     saved_at: str | None = None
 
 

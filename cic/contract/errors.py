@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from cic.contract.common import Finding, Meta, Model, Patch, ReviewFinding, Uncarried, Verification
+from cic.contract.common import Finding, Meta, Model, NotInPatch, Patch, ReviewFinding, Verification
 from cic.secrets.redact import sanitize
 
 
@@ -139,7 +139,7 @@ class ErrorResult(Model):
     error: Error
     patch: Patch | None = None
     diff: str | None = None
-    not_in_patch: list[Uncarried] | None = None
+    not_in_patch: list[NotInPatch] | None = None
     verification: Verification | None = None
     summary: str | None = None
     findings: Sequence[ReviewFinding | Finding] | None = None

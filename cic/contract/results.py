@@ -13,6 +13,7 @@ from cic.contract.common import (
     JobState,
     Meta,
     Model,
+    NotInPatch,
     Omission,
     Patch,
     RateLimit,
@@ -22,7 +23,6 @@ from cic.contract.common import (
     ScratchMode,
     Step,
     Tier,
-    Uncarried,
     Verdict,
     Verification,
     Workspace,
@@ -80,7 +80,7 @@ class Delegate(Answer):
     verification: Verification | None = None
     untracked_included: list[str] = []
     left_out: list[Omission] = []
-    not_in_patch: list[Uncarried] = []
+    not_in_patch: list[NotInPatch] = []
 
 
 class Applied(Stamped):

@@ -18,7 +18,7 @@ from cic.base.files import remove, write_atomically
 from cic.base.paths import shown, under
 from cic.base.tasks import in_thread, together
 from cic.config import Settings
-from cic.contract.common import ContextSummary, Meta, Model, Patch, Uncarried
+from cic.contract.common import ContextSummary, Meta, Model, NotInPatch, Patch
 from cic.contract.errors import Failure
 from cic.contract.results import Delegate
 from cic.git.apply import applies_cleanly, apply_command
@@ -75,7 +75,7 @@ class Edits:
     patch: Patch | None
     preview: Preview
     summary: ContextSummary
-    not_in_patch: list[Uncarried]
+    not_in_patch: list[NotInPatch]
 
     def describe(self, meta: Meta) -> Meta:
         meta = meta.replace(
@@ -113,7 +113,7 @@ async def store_edits(
         baseline.result, baseline.result_is_final = captured.tree, final
         baseline.save(folder)
     assert baseline.result
-    uncarried = [Uncarried(**one) for one in orjson.loads(folder.not_in_patch_path.read_bytes())]
+    uncarried = [NotInPatch(**one) for one in orjson.loads(folder.not_in_patch_path.read_bytes())]
     if baseline.result == baseline.tree:
         remove(folder.patch_path)
         return Edits(None, Preview(), ContextSummary(), uncarried)

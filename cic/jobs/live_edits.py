@@ -15,6 +15,7 @@ from cic.git.diff import Diff
 from cic.git.patch import write_patch
 from cic.git.shadow import Shadow
 from cic.jobs.edits import Baseline
+from cic.scratch.capture import as_placed
 from cic.scratch.checkout import Scratch
 from cic.store.folder import JobFolder
 
@@ -28,7 +29,7 @@ async def changed_paths(
     shadow = baseline.shadow(folder, settings)
     paths, tree = set(), baseline.result or baseline.revises
     if scratch and _is_live(baseline, scratch):
-        paths, tree = await _touched(scratch.view(shadow), baseline), baseline.revises
+        paths, tree = await _touched(scratch, scratch.view(shadow), baseline), baseline.revises
     if tree:
         git = shadow.over(folder.path, shadow.path / "index").git  # The project may be gone.
         paths |= {change.path for change in await index.tree_changes(git, baseline.tree, tree)}
@@ -50,7 +51,7 @@ async def diff_so_far(
     if scratch and _is_live(baseline, scratch):
         await in_thread(shutil.copy2, scratch.index, work / "index")
         view = scratch.view(shadow, work / "index")
-        touched = await _touched(view, baseline)
+        touched = await _touched(scratch, view, baseline)
         await index.add(view.git, sorted(touched - await view.filtered(list(touched))))
         tree = await index.write_tree(view.git)
     return await write_patch(shadow, baseline.tree, tree, work / "changes.patch")
@@ -60,11 +61,15 @@ def _is_live(baseline: Baseline, scratch: Scratch) -> bool:
     return not baseline.is_captured and scratch.ready.exists()
 
 
-async def _touched(view: Shadow, baseline: Baseline) -> set[bytes]:
+async def _touched(scratch: Scratch, view: Shadow, baseline: Baseline) -> set[bytes]:
     git, listing = view.git, b""
     argv = git.argv("ls-files", "-z", "--modified", "--others", "--exclude-standard")
     # Guarded, because git would wait for ever on a .gitignore that is a FIFO.
     with trio.move_on_after(git.timeout):
         listing = (await run_guarded(argv, env=git.env, cwd=git.cwd)).stdout
-    is_extra = is_within(baseline.extras)
-    return {path for path in split(listing) if not (is_extra(path) or path.endswith(b"/"))}
+    is_extra, is_ours = is_within(baseline.extras), as_placed(scratch)
+    return {
+        path
+        for path in split(listing)
+        if not (is_extra(path) or is_ours(path) or path.endswith(b"/"))
+    }

@@ -127,7 +127,10 @@ async def _run_scripts(
 async def _through_exec(
     launch: Launch, isolation: Isolation, scripts: list[str], trial: Trial
 ) -> str:
-    from cic.selftest.model import ScriptedModel, script  # Its imports would slow every start.
+    from cic.codex.scripted_model import (
+        ScriptedModel,
+        script,
+    )  # Its imports would slow every start.
 
     shell = shutil.which("bash") or "/bin/sh"
     escalation = {"sandbox_permissions": "require_escalated", "justification": "A test."}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cic.base.files import remove
 from cic.base.paths import shown, under
-from cic.contract.common import Uncarried
+from cic.contract.common import NotInPatch
 from cic.git.command import split
 from cic.git.files import is_file
 from cic.scratch.checkout import Scratch
@@ -20,7 +20,7 @@ _FEW_IN_A_FOLDER, _FEW_IN_ALL = 5, 20
 _MOST_FOLDERS_NAMED = 5
 
 
-def save_aside(scratch: Scratch, aside: dict[bytes, str], beside: Path) -> list[Uncarried]:
+def save_aside(scratch: Scratch, aside: dict[bytes, str], beside: Path) -> list[NotInPatch]:
     """Copy the files under `beside`. Each gets an entry, but build output shares one."""
 
     def size(path: bytes) -> int:
@@ -47,7 +47,7 @@ def save_aside(scratch: Scratch, aside: dict[bytes, str], beside: Path) -> list[
         if path in built:
             is_built_saved |= bool(saved_at)
         else:
-            entries.append(Uncarried(path=shown(path), reason=reason, saved_at=saved_at))
+            entries.append(NotInPatch(path=shown(path), reason=reason, saved_at=saved_at))
     if built:
         folders = sorted({*built.values()})
         names = [
@@ -55,7 +55,7 @@ def save_aside(scratch: Scratch, aside: dict[bytes, str], beside: Path) -> list[
             *["…"] * (len(folders) > _MOST_FOLDERS_NAMED),
         ]
         saved_at = shown(os.fsencode(beside)) if is_built_saved else None
-        entries.append(Uncarried(path=", ".join(names), reason="build_output", saved_at=saved_at))
+        entries.append(NotInPatch(path=", ".join(names), reason="build_output", saved_at=saved_at))
     return entries
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from cic.base.files import open_up, read_or_empty, remove
 from cic.base.paths import is_within, under
 from cic.base.tasks import in_thread, together
-from cic.contract.common import Uncarried
+from cic.contract.common import NotInPatch
 from cic.git import index
 from cic.git.command import split
 from cic.git.index import Change
@@ -36,7 +36,7 @@ CODEX_FOLDERS = (b".codex", b".agents", b".aws")
 @dataclass
 class Capture:
     tree: str = ""
-    uncarried: list[Uncarried] = field(default_factory=list)
+    uncarried: list[NotInPatch] = field(default_factory=list)
 
 
 async def capture(
@@ -44,7 +44,7 @@ async def capture(
 ) -> Capture:
     """Files that a patch cannot carry are named, and copied whole under `beside`."""
     work = shadow.path / "capture"
-    is_as_placed = _as_placed(scratch)
+    is_as_placed = as_placed(scratch)
     aside, unknown = await in_thread(_make_readable, scratch, work, is_as_placed)
     view = scratch.view(shadow, work / "index")
 
@@ -88,7 +88,7 @@ def _is_rules(path: bytes) -> bool:
     return os.path.basename(path) == b".gitattributes"
 
 
-def _as_placed(scratch: Scratch) -> Callable[[bytes], bool]:
+def as_placed(scratch: Scratch) -> Callable[[bytes], bool]:
     """Make a test for whether cic put a path in the tree, and no command has touched it."""
     is_placed = is_within(split(read_or_empty(scratch.placed)))
     started = scratch.ready.stat().st_ctime_ns

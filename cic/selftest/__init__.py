@@ -1,1 +1,1 @@
-"""The scripted model and the checks behind `cic selftest`."""
+"""The checks behind `cic selftest`."""

@@ -9,9 +9,9 @@ from typing import Any
 
 import trio
 
+from cic.codex.scripted_model import Json, ScriptedModel, script
 from cic.contract.budget import Envelope
 from cic.selftest.ground import PLANTED_VARIABLE, PYTHON, Ground
-from cic.selftest.model import Json, ScriptedModel, script
 
 Caller = Callable[..., Awaitable[Envelope]]
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cic.codex.home_copy import LOGIN_VARIABLES, copy_home
+from cic.codex.scripted_model import ScriptedModel
 from cic.config import variable
 from cic.git.command import Git
-from cic.selftest.model import ScriptedModel
 
 PLANTED_VARIABLE = "CIC_SELFTEST_DATABASE_URL"
 PYTHON = Path(sys.executable).resolve()

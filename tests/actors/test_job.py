@@ -264,13 +264,15 @@ async def test_edits_are_found_past_a_follow_up_that_is_gone(autojump_clock, moc
     assert found == [chain[0]] * 3
 
 
-def test_the_owner_never_says_running_once_another_server_has_said_done(local, monkeypatch):
+def test_the_owner_never_says_running_once_another_server_has_said_done(
+    in_process_server, monkeypatch
+):
     def store_slowly(*arguments):
         store_ending(*arguments)
         time.sleep(0.5)
 
     monkeypatch.setattr("cic.actors.job.store_ending", store_slowly)
-    owner, other = local(), local()
+    owner, other = in_process_server(), in_process_server()
     job_id = owner.call("codex_review_changes_async")["job_id"]
 
     assert other.call("codex_job_status", job_id=job_id, wait_seconds=30)["status"] == "done"

@@ -7,7 +7,7 @@ from codex_cli_bin import bundled_codex_path
 
 from cic.codex import build, pins
 from cic.contract.errors import Failure
-from tests.support.loose import ask
+from tests.support.permissive import ask
 from tests.support.world import CODEX, write
 
 # Leaves the proof to `codex sandbox`, as a model does that offers no shell.
@@ -21,8 +21,8 @@ def codex_that(world, cases, name="odd-codex"):
     return world.top / name
 
 
-def test_status_follows_the_login(world, local):
-    server = local()
+def test_status_follows_the_login(world, in_process_server):
+    server = in_process_server()
     status = server.call("codex_status")
     assert (status["ready"], status["sandbox_ok"], status["codex_authenticated"]) == (True,) * 3
     assert status["codex_version"] in status["tested_versions"]
@@ -37,8 +37,8 @@ def test_status_follows_the_login(world, local):
     assert "codex login" in status["readiness_detail"]
 
 
-def test_models_come_from_the_cache_else_the_binary(world, local):
-    server = local()
+def test_models_come_from_the_cache_else_the_binary(world, in_process_server):
+    server = in_process_server()
     bundled = server.call("codex_models")
     assert (bundled["source"], bool(bundled["models"])) == ("static", True)
 
@@ -47,10 +47,10 @@ def test_models_come_from_the_cache_else_the_binary(world, local):
 
 
 @pytest.mark.parametrize(("text", "mode"), [("", 0o644), ("junk", 0o755), ("#!/bin/sh", 0o755)])
-def test_a_file_that_is_no_working_codex(world, local, text, mode):
+def test_a_file_that_is_no_working_codex(world, in_process_server, text, mode):
     write(world.top, {"codex": text})
     (world.top / "codex").chmod(mode)
-    server = local(codex_bin=world.top / "codex")
+    server = in_process_server(codex_bin=world.top / "codex")
 
     assert ask(server, "codex_consult")["error"]["code"] == "codex_not_found"
     assert server.call("codex_status")["codex_found"] is False
@@ -85,8 +85,10 @@ def test_codex_is_found_by_setting_then_path_then_wheel(world, monkeypatch):
     ],
     ids=["flag missing", "config unknown", "cannot start", "writes get out"],
 )
-def test_a_codex_that_cannot_be_shut_is_refused_before_spending(world, local, model, cases, code):
-    server = local(codex_bin=codex_that(world, cases))
+def test_a_codex_that_cannot_be_shut_is_refused_before_spending(
+    world, in_process_server, model, cases, code
+):
+    server = in_process_server(codex_bin=codex_that(world, cases))
     error, status = ask(server, "codex_consult")["error"], server.call("codex_status")
 
     assert (error["code"], status["ready"], model.requests) == (code, False, [])
@@ -94,22 +96,24 @@ def test_a_codex_that_cannot_be_shut_is_refused_before_spending(world, local, mo
     assert (status["sandbox_ok"] is False) == (code == "sandbox_unavailable")
 
 
-def test_one_spoiled_proof_is_no_broken_sandbox(world, local):
+def test_one_spoiled_proof_is_no_broken_sandbox(world, in_process_server):
     once = f"{NO_TOOLS} sandbox*) mkdir {world.top}/tried 2>/dev/null && exit 1;;"
 
-    assert local(codex_bin=codex_that(world, once)).call("codex_status")["sandbox_ok"]
+    assert in_process_server(codex_bin=codex_that(world, once)).call("codex_status")["sandbox_ok"]
 
 
-def test_a_codex_that_ignores_the_profile_is_refused(local, model, monkeypatch):
+def test_a_codex_that_ignores_the_profile_is_refused(in_process_server, model, monkeypatch):
     wide = pins.profile_pins({":root": "read"}, {"enabled": False})
     monkeypatch.setattr(pins, "profile_pins", lambda *_: wide)
 
-    assert "let a command read" in ask(local(), "codex_consult")["error"]["message"]
+    assert "let a command read" in ask(in_process_server(), "codex_consult")["error"]["message"]
     assert model.requests == []
 
 
-def test_an_untested_version_warns_and_works_in_a_private_store(world, local):
-    server = local(codex_bin=codex_that(world, "--version) echo codex-cli 9.1.0; exit;;"))
+def test_an_untested_version_warns_and_works_in_a_private_store(world, in_process_server):
+    server = in_process_server(
+        codex_bin=codex_that(world, "--version) echo codex-cli 9.1.0; exit;;")
+    )
     result, status = ask(server, "codex_consult"), server.call("codex_status")
 
     assert (result["ok"], status["ready"], status["version_supported"]) == (True, True, False)

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from cic.selftest.model import ScriptedModel
+from cic.codex.scripted_model import ScriptedModel
 from tests.bench import core, wide
 from tests.bench.arena import Arena
 from tests.support.driver import Driver

@@ -13,9 +13,9 @@ from cic.sandbox.mounts import plan_mounts
 
 from cic.codex.build import probe
 from cic.codex.pins import Sandbox, Turn, exec_argv
+from cic.codex.scripted_model import script
 from cic.runs.prompts import answer_schema, consult_prompt
 from cic.sandbox.denials import denied_paths, needed_paths
-from cic.selftest.model import script
 from tests.bench.arena import in_turn, must, seconds, timed_call
 from tests.support.world import CODEX, until
 

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import trio
 
+from cic.codex.scripted_model import ScriptedModel
 from cic.contract.budget import fit
 from cic.contract.common import Finding
 from cic.contract.results import Review
 from cic.runs.review.locations import locate, unlocated
-from cic.selftest.model import ScriptedModel
 from tests.support.reviews import Planned, finding
 from tests.support.world import World, write
 

@@ -5,7 +5,7 @@ import threading
 import time
 import uuid
 
-from cic.selftest.model import script
+from cic.codex.scripted_model import script
 from tests.bench.arena import in_turn, module, must, seconds, timed_call
 from tests.bench.core import EDIT, consult_and_delegate
 from tests.support.world import write

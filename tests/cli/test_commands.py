@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from cic.cli import commands, entry
-from cic.selftest.model import script
+from cic.codex.scripted_model import script
 from tests.support.terminal import Terminal
 from tests.support.world import CIC, until, write
 
@@ -132,8 +132,8 @@ def test_ctrl_c_cancels_a_run_and_its_edits_show_in_colour(world):
     assert b"\x1b[32m+two" in shown.output
 
 
-def test_status_draws_the_quota_and_fails_when_codex_is_missing(world, local):
-    local().call("codex_consult", question="Hello?")
+def test_status_draws_the_quota_and_fails_when_codex_is_missing(world, in_process_server):
+    in_process_server().call("codex_consult", question="Hello?")
 
     ready, missing = world.cic("status"), world.cic("status", codex_bin="/no/codex")
 

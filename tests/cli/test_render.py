@@ -22,8 +22,8 @@ def test_escapes_never_reach_the_terminal_and_long_lists_are_cut(capsys):
     assert lines[-2] == "  and 11 more (--json lists them)"
 
 
-def test_errors_give_advice_in_the_command_lines_own_terms(local, capsys):
-    missing = local().call("codex_job_result", job_id="abc")
+def test_errors_give_advice_in_the_command_lines_own_terms(in_process_server, capsys):
+    missing = in_process_server().call("codex_job_result", job_id="abc")
     show(missing)
     show(missing | {"error": missing["error"] | {"code": "thread_busy", "retry_after_ms": 90_000}})
 

@@ -2,7 +2,7 @@ import os
 import sys
 
 from cic.codex.environment import codex_environment
-from tests.support.loose import ask, mark, output, read_of
+from tests.support.permissive import ask, mark, output, read_of
 from tests.support.world import write
 
 HOSTS = ["ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "UV_PROJECT_ENVIRONMENT", "UV", "GIT_DIR"]
@@ -11,12 +11,12 @@ PASSED = ["JAVA_HOME", "NPM_TOKEN", "APP_MODE", "UV_INDEX"]
 
 
 def test_commands_see_toolchain_variables_and_pass_env_and_codex_none_of_the_hosts(
-    world, local, model
+    world, in_process_server, model
 ):
     names = [*HOSTS, *USERS, *PASSED, "EXPORTED"]
     write(world.home, dict.fromkeys([".profile", ".bashrc"], f"export A={mark('EXPORTED')}"))
     world.configure_codex('[shell_environment_policy]\ninherit = "none"\ninclude_only = ["*"]')
-    server = local(
+    server = in_process_server(
         env={name: mark(name) for name in names[:-1]},
         pass_env="NPM_TOKEN, app_*, UV_INDEX",
         codex_bin=world.fake_codex(f"env > {world.top}/seen"),

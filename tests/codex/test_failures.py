@@ -2,15 +2,15 @@ import pytest
 
 from cic.codex.build import cannot_start
 from cic.codex.failures import startup_failure, turn_failure
-from tests.support.loose import ask
+from tests.support.permissive import ask
 
 
 def refusal(status, **error):
     return {"http": status, "body": {"error": {"message": "No.", **error}}}
 
 
-def test_each_refusal_by_the_provider_has_its_code(local):
-    server = local()
+def test_each_refusal_by_the_provider_has_its_code(in_process_server):
+    server = in_process_server()
     cases = [
         (refusal(401), "codex_auth_required"),
         (refusal(429), "codex_rate_limited"),
@@ -27,7 +27,7 @@ def test_each_refusal_by_the_provider_has_its_code(local):
     assert all(bool(error["retry_after_ms"]) == error["temporary"] for error in errors)
 
 
-def test_a_logged_out_user_is_told_to_log_in(world, local, model, monkeypatch):
+def test_a_logged_out_user_is_told_to_log_in(world, in_process_server, model, monkeypatch):
     def no_websocket(handler):
         handler.send_error(426)
 
@@ -38,15 +38,15 @@ def test_a_logged_out_user_is_told_to_log_in(world, local, model, monkeypatch):
     (world.codex_home / "config.toml").write_text(
         f'openai_base_url = "{model.provider["base_url"]}"\nanalytics.enabled = false\n'
     )
-    error = ask(local(), "codex_consult", step)["error"]
+    error = ask(in_process_server(), "codex_consult", step)["error"]
 
     assert (error["code"], error["temporary"]) == ("codex_auth_required", False)
     assert "401 Unauthorized: Missing bearer" in error["message"]
     assert "codex login" in error["repair"]["alternative"]
 
 
-def test_a_rejected_model_or_effort_is_named_and_not_echoed(local):
-    server = local()
+def test_a_rejected_model_or_effort_is_named_and_not_echoed(in_process_server):
+    server = in_process_server()
     for field, said in {
         "model": "The 'zzz' model is not supported when using Codex with a ChatGPT account.",
         "reasoning_effort": "[reasoning.effort] [invalid_enum_value] Invalid value: 'zzz'.",
@@ -57,14 +57,16 @@ def test_a_rejected_model_or_effort_is_named_and_not_echoed(local):
         assert "zzz" not in str(error)
 
 
-def test_a_broken_config_is_named_before_spending_and_not_quoted(world, local, model):
-    server = local()
-    for line in ('x = "hunter2', 'approval_policy = "hunter2"', 'mcp_servers.a.env = "hunter2"'):
+def test_a_broken_config_is_named_before_spending_and_not_quoted(world, in_process_server, model):
+    server = in_process_server()
+    for line in ('x = "hunter2', 'model_verbosity = "hunter2"', 'mcp_servers.a.env = "hunter2"'):
         world.configure_codex(line)
         error = ask(server, "codex_consult")["error"]
 
         assert (error["code"], model.requests) == ("invalid_codex_config", []), error
         assert "hunter2" not in str(error)
+    world.configure_codex('approval_policy = "hunter2"')  # A pin takes its place.
+    assert ask(server, "codex_consult")["ok"]
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,13 @@
 import json
 
-from cic.selftest.model import script
+from cic.codex.scripted_model import script
 
 
 def echo(**event):
     return f"echo '{json.dumps(event)}'"
 
 
-def test_the_terminal_event_decides_and_not_the_exit_status(world, local):
+def test_the_terminal_event_decides_and_not_the_exit_status(world, in_process_server):
     said = echo(type="item.completed", item={"type": "agent_message", "text": "Said."})
     failed = echo(type="turn.failed", error={"message": "It broke after 14012 tokens."})
     cases = {
@@ -17,15 +17,15 @@ def test_the_terminal_event_decides_and_not_the_exit_status(world, local):
         "bare": (f'{said}; printf \'{{"type": "turn.completed"}}\'; exit', None),
     }
     branches = "".join(f"*case-{name}*) {body};; " for name, (body, _) in cases.items())
-    server = local(codex_bin=world.fake_codex(f'case "$(cat)" in {branches}esac'))
+    server = in_process_server(codex_bin=world.fake_codex(f'case "$(cat)" in {branches}esac'))
 
     for name, (_, code) in cases.items():
         result = server.call("codex_consult", question=f"case-{name}")
         assert (result.get("error", {}).get("code"), result["summary"]) == (code, "Said."), name
 
 
-def test_a_big_prompt_goes_by_stdin_and_a_follow_up_counts_its_own_tokens(local, model):
-    server, context = local(), "word " * 39_000 + "the end"
+def test_a_big_prompt_goes_by_stdin_and_a_follow_up_counts_its_own_tokens(in_process_server, model):
+    server, context = in_process_server(), "word " * 39_000 + "the end"
 
     first = server.call("codex_consult", question=script({"sh": "true"}), extra_context=context)
     second = server.call("codex_consult", question=script({}), follow_up=first["meta"]["job_id"])
@@ -35,10 +35,10 @@ def test_a_big_prompt_goes_by_stdin_and_a_follow_up_counts_its_own_tokens(local,
     assert [run["meta"]["usage"]["total_tokens"] for run in (first, second)] == [220, 110]
 
 
-def test_a_start_that_loses_a_race_for_a_hidden_file_is_repeated(world, local, model):
+def test_a_start_that_loses_a_race_for_a_hidden_file_is_repeated(world, in_process_server, model):
     tried = world.top / "tried"
     lose = f"""touch {tried}; echo "bwrap: Can't create file at x.sqlite-wal" >&2; exit 1"""
-    server = local(codex_bin=world.fake_codex(f"[ -e {tried} ] || {{ {lose}; }}"))
+    server = in_process_server(codex_bin=world.fake_codex(f"[ -e {tried} ] || {{ {lose}; }}"))
 
     result = server.call("codex_consult", question="Hello?")
 

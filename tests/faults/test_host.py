@@ -12,7 +12,7 @@ import pytest
 
 from cic import __version__
 from cic.cli.front import stop_signals
-from cic.selftest.model import script
+from cic.codex.scripted_model import script
 from tests.support.driver import LEGACY, MODERN
 from tests.support.faults import (
     EDIT,
@@ -55,7 +55,7 @@ def _not_under_nohup():
     ],
 )
 def test_background_jobs_outlive_the_host_and_foreground_work_is_kept(
-    world, local, monkeypatch, how, logged
+    world, in_process_server, monkeypatch, how, logged
 ):
     gate, log = Gate(monkeypatch), world.top / "cic.log"
     server = world.serve(log_level="info", log_file=log)
@@ -72,7 +72,7 @@ def test_background_jobs_outlive_the_host_and_foreground_work_is_kept(
         server.process.stdin.close()
 
     assert server.process.wait(30) == -(how or 0)
-    successor = local()
+    successor = in_process_server()
     foreground = successor.call("codex_job_list")["jobs"][0]["job_id"]
     stopped = successor.call("codex_job_result", job_id=foreground, wait_seconds=30)
     assert stopped["error"]["code"] == "job_cancelled"
@@ -86,14 +86,14 @@ def test_background_jobs_outlive_the_host_and_foreground_work_is_kept(
     assert "Traceback" not in world.log.read_text()
 
 
-def test_a_signal_to_the_supervisor_itself_stops_background_jobs_too(world, local):
+def test_a_signal_to_the_supervisor_itself_stops_background_jobs_too(world, in_process_server):
     server = world.serve()
     job_id = start_stuck_delegate(world, server)
 
     os.kill(supervisor_of(server), signal.SIGTERM)
 
     until(lambda: not world.processes())
-    result = local().call("codex_job_result", job_id=job_id)
+    result = in_process_server().call("codex_job_result", job_id=job_id)
     assert result["error"]["code"] == "job_cancelled"
     assert_has_the_edit(result, partial=True)
 

@@ -9,8 +9,8 @@ import pytest
 from cic.actors.job import JobActor
 from cic.base import processes
 from cic.codex import run
+from cic.codex.scripted_model import script
 from cic.runs.delegate import run as delegate
-from cic.selftest.model import script
 from tests.support.faults import (
     EDIT,
     HANG,
@@ -34,7 +34,7 @@ SAID = json.dumps({"type": "item.completed", "item": {"type": "agent_message", "
 ANSWER = f"""echo '{SAID}'; echo '{{"type": "turn.completed"}}'"""
 
 
-def test_a_killed_supervisor_takes_codex_with_it_and_loses_no_work(world, local):
+def test_a_killed_supervisor_takes_codex_with_it_and_loses_no_work(world, in_process_server):
     codex = world.fake_codex(f"mkdir {world.top}/once && setsid sleep 986 &\n{LAUNCHER}")
     server = world.serve(codex_bin=codex, max_parallel=2)
     working = start_stuck_delegate(world, server)
@@ -43,7 +43,7 @@ def test_a_killed_supervisor_takes_codex_with_it_and_loses_no_work(world, local)
     verifying = server.call("codex_delegate_async", task=task, verify=verify)["job_id"]
     queued = server.call("codex_consult_async", question="Hello?")["job_id"]
     await_command(world, count=2)
-    family, successor = descendants(server.process.pid), local()
+    family, successor = descendants(server.process.pid), in_process_server()
     until(lambda: successor.call("codex_job_status", job_id=working)["events_seen"])
 
     os.kill(supervisor_of(server), signal.SIGKILL)
@@ -76,11 +76,11 @@ def test_a_git_that_is_stuck_counting_edits_dies_with_the_supervisor(world):
     until(lambda: not world.processes())
 
 
-def test_a_git_that_is_stuck_counting_edits_is_stopped_at_gits_timeout(world, local):
+def test_a_git_that_is_stuck_counting_edits_is_stopped_at_gits_timeout(world, in_process_server):
     def is_counting():
         return any("ls-files -z --modified" in line for line in world.processes().values())
 
-    server = local(git_timeout_seconds=3)
+    server = in_process_server(git_timeout_seconds=3)
     job = server.call("codex_delegate_async", task=script({"sh": "mkfifo .gitignore"}, HANG))
     until(is_counting)
 
@@ -91,9 +91,11 @@ def test_a_git_that_is_stuck_counting_edits_is_stopped_at_gits_timeout(world, lo
 
 
 @pytest.mark.parametrize("launcher", [None, LAUNCHER], ids=["native", "launcher"])
-def test_cancelling_from_both_servers_stops_everything_and_keeps_the_edits(world, local, launcher):
-    owner = local(**({"codex_bin": world.fake_codex(launcher)} if launcher else {}))
-    other = local()
+def test_cancelling_from_both_servers_stops_everything_and_keeps_the_edits(
+    world, in_process_server, launcher
+):
+    owner = in_process_server(**({"codex_bin": world.fake_codex(launcher)} if launcher else {}))
+    other = in_process_server()
     job_id = start_stuck_delegate(world, owner)
 
     first, second = (other, owner) if launcher else (owner, other)
@@ -105,8 +107,8 @@ def test_cancelling_from_both_servers_stops_everything_and_keeps_the_edits(world
     assert_has_the_edit(other.call("codex_job_result", job_id=job_id), partial=True)
 
 
-def test_cancelling_during_verify_keeps_the_answer_and_the_whole_patch(world, local):
-    server, task = local(), script(EDIT, {"say": {"summary": "Added."}})
+def test_cancelling_during_verify_keeps_the_answer_and_the_whole_patch(world, in_process_server):
+    server, task = in_process_server(), script(EDIT, {"say": {"summary": "Added."}})
     job_id = server.call("codex_delegate_async", task=task, verify=HANG["sh"])["job_id"]
     await_command(world)
 
@@ -134,9 +136,9 @@ def test_cancelling_during_verify_keeps_the_answer_and_the_whole_patch(world, lo
         "an orphan in a group of its own",
     ],
 )
-def test_what_ignores_term_is_killed(world, local, monkeypatch, body):
+def test_what_ignores_term_is_killed(world, in_process_server, monkeypatch, body):
     monkeypatch.setattr(processes, "GRACE_SECONDS", 0.5)
-    server = local(codex_bin=world.fake_codex(body))
+    server = in_process_server(codex_bin=world.fake_codex(body))
     job_id = server.call("codex_consult_async", question="Hello?")["job_id"]
     await_command(world)
 
@@ -144,7 +146,7 @@ def test_what_ignores_term_is_killed(world, local, monkeypatch, body):
     until(lambda: not world.processes())
 
 
-def test_an_answer_is_kept_whatever_codex_does_after_it(world, local, monkeypatch):
+def test_an_answer_is_kept_whatever_codex_does_after_it(world, in_process_server, monkeypatch):
     monkeypatch.setattr(run, "_LINGER_SECONDS", 0.2)
     cases = {
         "hang": "sleep 987",
@@ -154,7 +156,9 @@ def test_an_answer_is_kept_whatever_codex_does_after_it(world, local, monkeypatc
         "crash": "kill -9 $$",
     }
     branches = "".join(f"*case-{name}*) {body}\n;; " for name, body in cases.items())
-    server = local(codex_bin=world.fake_codex(f'{ANSWER}; case "$(cat)" in {branches}esac; exit'))
+    server = in_process_server(
+        codex_bin=world.fake_codex(f'{ANSWER}; case "$(cat)" in {branches}esac; exit')
+    )
 
     for name in cases:
         result = server.call("codex_consult", question=f"case-{name}")
@@ -182,17 +186,21 @@ def test_floods_before_the_answer_leave_memory_bounded(world):
     assert len(json.dumps(status)) < 3000
 
 
-def test_a_crashed_job_actor_gives_an_error_with_the_answer_and_the_patch(local, monkeypatch):
+def test_a_crashed_job_actor_gives_an_error_with_the_answer_and_the_patch(
+    in_process_server, monkeypatch
+):
     monkeypatch.setattr(JobActor, "_conclude", lambda *_, **__: 1 / 0)
 
-    result = local().call("codex_delegate", task=script(EDIT, {"say": {"summary": "Added."}}))
+    result = in_process_server().call(
+        "codex_delegate", task=script(EDIT, {"say": {"summary": "Added."}})
+    )
 
     assert (result["error"]["code"], result["summary"]) == ("job_failed", "Added.")
     assert_has_the_edit(result, partial=False)
 
 
 def test_activity_shows_commands_and_edits_without_secrets_or_scratch_paths(
-    world, local, monkeypatch
+    world, in_process_server, monkeypatch
 ):
     monkeypatch.setattr(delegate, "_RECOUNT_SECONDS", 0.05)
     world.commit({".gitignore": "*.log\n", "gone.txt": "x"})
@@ -201,7 +209,7 @@ def test_activity_shows_commands_and_edits_without_secrets_or_scratch_paths(
         {"sh": "echo 2 >> a.txt; rm gone.txt; touch c.txt build.log"},
         {"sh": "export DB_PASSWORD='hunter2-Xk29fj3'; echo \"$HOME\"; sleep 987"},
     )
-    owner, other = local(), local()
+    owner, other = in_process_server(), in_process_server()
     job_id = owner.call("codex_delegate_async", task=steps)["job_id"]
 
     def settled():

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from cic.codex.scripted_model import script
 from cic.scratch import pool
-from cic.selftest.model import script
 from tests.support.faults import (
     EDIT,
     Disk,
@@ -106,8 +106,10 @@ def test_a_read_only_store_lists_reads_cancels_and_knows_a_dead_owner(world, dis
     assert_has_the_edit(other.call("codex_job_result", job_id=orphan), partial=True)
 
 
-def test_a_truncated_record_spoils_only_its_own_job_and_that_can_be_cancelled(world, local):
-    owner, other = local(), local()
+def test_a_truncated_record_spoils_only_its_own_job_and_that_can_be_cancelled(
+    world, in_process_server
+):
+    owner, other = in_process_server(), in_process_server()
     done = owner.call("codex_review_changes")["meta"]["job_id"]
     job_id = start_stuck_delegate(world, owner)
 
@@ -147,8 +149,10 @@ def test_servers_that_start_and_list_at_once_lose_and_confuse_nothing(world):
             assert result["meta"]["paths"] == ["a.txt", path]
 
 
-def test_a_queued_delegate_spends_nothing_and_works_on_the_files_as_they_were(world, local, model):
-    server = local(max_parallel=1)
+def test_a_queued_delegate_spends_nothing_and_works_on_the_files_as_they_were(
+    world, in_process_server, model
+):
+    server = in_process_server(max_parallel=1)
     first = start_stuck_delegate(world, server)
     dropped, last = [
         server.call("codex_delegate_async", task=f"{name} {script({'sh': 'cp a.txt copy'})}")[
@@ -166,9 +170,11 @@ def test_a_queued_delegate_spends_nothing_and_works_on_the_files_as_they_were(wo
     assert not model.was_sent("task-dropped")
 
 
-def test_a_patch_outlives_the_cap_until_applied_and_then_nothing_is_left(world, local, monkeypatch):
+def test_a_patch_outlives_the_cap_until_applied_and_then_nothing_is_left(
+    world, in_process_server, monkeypatch
+):
     monkeypatch.setattr(pool, "MAX_IDLE_TREES", 0)
-    server = local(job_max_count=1, allow_apply=1)
+    server = in_process_server(job_max_count=1, allow_apply=1)
     job_id = server.call("codex_delegate", task=script(EDIT))["meta"]["job_id"]
     assert server.call("codex_job_consume_result", job_id=job_id)["ok"]
     newest = [server.call("codex_review_changes")["meta"]["job_id"] for _ in range(2)][-1]

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
+from cic.codex.scripted_model import script
 from cic.jobs import progress
-from cic.selftest.model import script
 from cic.tools.log import PAGE_BYTES
 from tests.support.turns import await_activity, result_of, steps_of
 from tests.support.world import CIC, write
@@ -17,7 +17,7 @@ ADD = "*** Begin Patch\n*** Add File: b.txt\n+b\n*** End Patch"
 CLASH = "*** Begin Patch\n*** Update File: none.txt\n@@\n-a\n+b\n*** End Patch"
 
 
-def test_every_step_is_shown_in_order_and_redacted_on_disk_too(world, local):
+def test_every_step_is_shown_in_order_and_redacted_on_disk_too(world, in_process_server):
     refused = "touch /etc/not-allowed"
     task = script(
         {"sh": f"seq 5000; echo {TOKEN}; pwd; exit 3"},
@@ -26,10 +26,10 @@ def test_every_step_is_shown_in_order_and_redacted_on_disk_too(world, local):
         {"patch": CLASH},
         {"say": {"summary": "All done."}},
     )
-    server = local()
+    server = in_process_server()
     meta = server.call("codex_delegate", task=task, verify="echo checked")["meta"]
 
-    log = local().call("codex_job_log", job_id=meta["job_id"])
+    log = in_process_server().call("codex_job_log", job_id=meta["job_id"])
 
     assert [(s["number"], s["kind"], s["text"], s["exit_code"]) for s in log["steps"]] == [
         (1, "command", "seq 5000; echo [redacted: secret value]; pwd; exit 3", 3),
@@ -61,8 +61,8 @@ def talkative(world):
     return world.fake_codex(f"yes '{json.dumps(said)}' | head -n 60; {ending}; exit")
 
 
-def test_the_log_is_paged_and_the_command_prints_all_of_it(world, local, talkative):
-    server = local(codex_bin=talkative)
+def test_the_log_is_paged_and_the_command_prints_all_of_it(world, in_process_server, talkative):
+    server = in_process_server(codex_bin=talkative)
     job_id = server.call("codex_consult", question="Hello?")["meta"]["job_id"]
     pages = [server.call("codex_job_log", job_id=job_id)]
     while pages[-1]["has_more"]:
@@ -73,22 +73,22 @@ def test_the_log_is_paged_and_the_command_prints_all_of_it(world, local, talkati
     assert len(json.loads(world.cic("log", "--json", "--after", "5").stdout)["steps"]) == 55
 
 
-def test_a_full_log_says_so_and_the_job_goes_on(local, talkative, monkeypatch):
+def test_a_full_log_says_so_and_the_job_goes_on(in_process_server, talkative, monkeypatch):
     monkeypatch.setattr(progress, "MAX_LOG_BYTES", 10_000)
-    server = local(codex_bin=talkative)
+    server = in_process_server(codex_bin=talkative)
     job_id = server.call("codex_consult", question="Hello?")["meta"]["job_id"]
 
     assert [step["kind"] for step in steps_of(server, job_id)] == [*["remark"] * 5, "notice"]
 
 
-def test_a_running_job_shows_its_edits_and_looking_changes_nothing(world, local):
+def test_a_running_job_shows_its_edits_and_looking_changes_nothing(world, in_process_server):
     world.commit({"crlf": "a\r\n", "tests/one": "1\n", ".gitignore": "*.log\n"})
     write(world.repo, {"a.txt": "the user's\n"})
-    server = local()
+    server = in_process_server()
     first = server.call("codex_delegate", task=script({"sh": "rm -r tests"}))["meta"]["job_id"]
     task = script({"sh": r"printf 'b\r\n' >> crlf; echo n > new; touch x.log"}, {"sh": "sleep 987"})
     job_id = server.call("codex_delegate_async", task=task, follow_up=first)["job_id"]
-    await_activity(other := local(), job_id, current="sleep 987")
+    await_activity(other := in_process_server(), job_id, current="sleep 987")
 
     log = other.call("codex_job_log", job_id=job_id)
     live, stat, printed = world.cic("diff"), world.cic("diff", job_id, "--stat"), world.cic("log")
@@ -102,8 +102,8 @@ def test_a_running_job_shows_its_edits_and_looking_changes_nothing(world, local)
     assert live.stdout == patch == world.cic("diff", job_id).stdout
 
 
-def test_diff_hides_secrets_and_what_verify_wrote(world, local):
-    server, task = local(), script({"sh": f"echo 'key = {TOKEN}' > new"})
+def test_diff_hides_secrets_and_what_verify_wrote(world, in_process_server):
+    server, task = in_process_server(), script({"sh": f"echo 'key = {TOKEN}' > new"})
     job_id = server.call("codex_delegate_async", task=task, verify="touch junk; sleep 987")[
         "job_id"
     ]
@@ -130,9 +130,9 @@ def test_watch_streams_into_a_pipe_and_steer_finds_the_running_job(world):
     assert b"Open its thread in Codex: codex fork -C " in rest
 
 
-def test_commands_without_a_job_say_what_is_missing(world, local):
+def test_commands_without_a_job_say_what_is_missing(world, in_process_server):
     assert world.cic("log").stderr.startswith(b"job_not_found: There is no job here.")
-    server = local()
+    server = in_process_server()
     jobs = [server.call("codex_consult_async", question=script({"sleep": 60})) for _ in range(2)]
     job_id = jobs[0]["job_id"]
 

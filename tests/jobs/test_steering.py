@@ -5,7 +5,7 @@ import time
 import pytest
 
 from cic.codex import run
-from cic.selftest.model import script
+from cic.codex.scripted_model import script
 from tests.support.faults import linux_only
 from tests.support.turns import await_activity, outputs, prompts, result_of, steps_of
 from tests.support.world import until, write
@@ -27,9 +27,9 @@ def impatient(monkeypatch):
 @linux_only
 @pytest.mark.usefixtures("impatient")
 def test_a_correction_from_another_server_cuts_a_long_command_and_keeps_the_work(
-    world, local, model
+    world, in_process_server, model
 ):
-    owner, other = local(), local()
+    owner, other = in_process_server(), in_process_server()
     task = "The task. " + script(
         {"sh": "echo one > first.txt; echo $((6 * 7))"}, {"sh": "sleep 987"}
     )
@@ -53,8 +53,8 @@ def test_a_correction_from_another_server_cuts_a_long_command_and_keeps_the_work
     until(lambda: not world.processes())
 
 
-def test_a_short_command_finishes_first_and_its_output_is_kept(local, model):
-    server = local()
+def test_a_short_command_finishes_first_and_its_output_is_kept(in_process_server, model):
+    server = in_process_server()
     question = script({"sh": "sleep 2; echo done-$((6 * 7))"}, {"sleep": 60})
     job_id = server.call("codex_consult_async", question=question)["job_id"]
     await_activity(server, job_id, current="sleep 2")
@@ -69,9 +69,9 @@ def test_a_short_command_finishes_first_and_its_output_is_kept(local, model):
 @pytest.mark.parametrize("phase", ["queued", "starting", "working"])
 @pytest.mark.parametrize("delay", [0, 0.15])
 def test_a_correction_in_the_first_moments_loses_neither_it_nor_the_task(
-    local, model, phase, delay
+    in_process_server, model, phase, delay
 ):
-    server = local()
+    server = in_process_server()
     task = "The task. " + script({"sleep": 60})
     job_id = server.call("codex_delegate_async", task=task)["job_id"]
     phases = ["queued", "starting", "working"]
@@ -86,9 +86,11 @@ def test_a_correction_in_the_first_moments_loses_neither_it_nor_the_task(
     assert (told.count("The task."), told.count("Use two.")) == (1, 1)
 
 
-def test_a_correction_during_verify_undoes_what_it_wrote_and_verifies_again(world, local):
+def test_a_correction_during_verify_undoes_what_it_wrote_and_verifies_again(
+    world, in_process_server
+):
     world.commit({"kept": "kept\n", "gone": "gone\n"})
-    server = local()
+    server = in_process_server()
     verify = "cat b.txt || { echo x | tee -a a.txt junk new; rm kept; touch gone; sleep 987; }"
     task = script({"sh": "echo 1 > new; rm gone"})
     job_id = server.call("codex_delegate_async", task=task, verify=verify)["job_id"]
@@ -104,11 +106,11 @@ def test_a_correction_during_verify_undoes_what_it_wrote_and_verifies_again(worl
 
 
 @pytest.mark.usefixtures("impatient")
-def test_every_pass_of_a_review_gets_the_correction(world, local):
+def test_every_pass_of_a_review_gets_the_correction(world, in_process_server):
     body = "".join(f"line {number} of some ordinary source\n" for number in range(110))
     steps = {"a.py": {"sh": "sleep 987"}, "b.py": {"say": {"summary": "Early."}}}
     write(world.repo, {name: f"# {script(step)}\n{body}" for name, step in steps.items()})
-    server = local(max_input_bytes=8000)
+    server = in_process_server(max_input_bytes=8000)
     job_id = server.call("codex_review_changes_async", max_passes=2)["job_id"]
     until((world.jobs / job_id / "answers").exists)
 
@@ -118,8 +120,8 @@ def test_every_pass_of_a_review_gets_the_correction(world, local):
     assert (result["summary"], result["verdict"], result["notes"]) == ("Corrected.", "pass", [])
 
 
-def test_a_correction_that_never_arrived_is_named_and_a_follow_up_delivers_it(local):
-    server = local()
+def test_a_correction_that_never_arrived_is_named_and_a_follow_up_delivers_it(in_process_server):
+    server = in_process_server()
     job_id = server.call("codex_delegate_async", task=script({"sh": "sleep 987"}))["job_id"]
     await_activity(server, job_id, current="sleep 987")
     steer(server, job_id)
@@ -135,8 +137,10 @@ def test_a_correction_that_never_arrived_is_named_and_a_follow_up_delivers_it(lo
     assert (resumed["patch"]["files"], resumed["notes"]) == (["b.txt"], [])
 
 
-def test_a_correction_is_either_refused_or_delivered_however_late_it_comes(local, model):
-    server = local()
+def test_a_correction_is_either_refused_or_delivered_however_late_it_comes(
+    in_process_server, model
+):
+    server = in_process_server()
     job_id = server.call("codex_consult_async", question="Hello?")["job_id"]
     until(lambda: model.requests)
     accepted = []
@@ -151,8 +155,8 @@ def test_a_correction_is_either_refused_or_delivered_however_late_it_comes(local
     assert [told.count(text) for text in accepted] == [1] * len(accepted)
 
 
-def test_bad_messages_are_refused(local):
-    server = local(max_input_bytes=1000)
+def test_bad_messages_are_refused(in_process_server):
+    server = in_process_server(max_input_bytes=1000)
     job_id = server.call("codex_consult_async", question=script({"sleep": 60}))["job_id"]
 
     replies = [server.call("codex_job_steer", job_id=job_id, message=m) for m in (" ", "x" * 1001)]

@@ -8,9 +8,9 @@ import pytest
 
 from cic import config
 from cic.actors import rate_limit
+from cic.codex.scripted_model import script
 from cic.jobs import context
 from cic.selftest import model as scripted
-from cic.selftest.model import script
 from tests.support.driver import MODERN
 from tests.support.faults import EDIT, assert_has_the_edit, linux_only, supervisor_of
 from tests.support.turns import (
@@ -61,21 +61,26 @@ def test_a_call_with_no_timeout_returns_and_the_cli_waits_on(world):
         assert result_of(plain, job_id)["summary"] == "Late."
 
 
-def test_a_clamped_deadline_is_reported(world, local):
-    result = local().call("codex_review_changes", timeout_seconds=3600)
+def test_a_clamped_deadline_is_reported(world, in_process_server):
+    result = in_process_server().call("codex_review_changes", timeout_seconds=3600)
     started = world.cic("review", "--background", "--timeout", "9000")
 
     assert "the deadline is 600 s" in result["meta"]["compat_warnings"][0]
     assert b"the deadline is 1800 s. Raise JOB_MAX_SECONDS." in started.stdout
-    assert local().call("codex_review_changes", timeout_seconds=60)["meta"]["compat_warnings"] == []
+    assert (
+        in_process_server().call("codex_review_changes", timeout_seconds=60)["meta"][
+            "compat_warnings"
+        ]
+        == []
+    )
 
 
 def test_a_background_job_rides_out_an_outage_and_a_foreground_one_reports_it(
-    local, model, monkeypatch
+    in_process_server, model, monkeypatch
 ):
     monkeypatch.setattr(context, "RETRY_SECONDS", (0.1,))
     monkeypatch.setattr(scripted, "_next_step", recover_after(3))
-    server, task = local(), "The task. " + script(EDIT, OUTAGE)
+    server, task = in_process_server(), "The task. " + script(EDIT, OUTAGE)
     assert server.call("codex_delegate", task=task)["error"]["code"] == "codex_unavailable"
 
     job_id = server.call("codex_delegate_async", task=task)["job_id"]
@@ -87,8 +92,8 @@ def test_a_background_job_rides_out_an_outage_and_a_foreground_one_reports_it(
     assert sum("Waiting for the provider" in s["text"] for s in steps_of(server, job_id)) == 3
 
 
-def test_an_outage_that_outlasts_the_deadline_is_named(local):
-    server = local()
+def test_an_outage_that_outlasts_the_deadline_is_named(in_process_server):
+    server = in_process_server()
     job = server.call("codex_delegate_async", task=script(EDIT, OUTAGE), timeout_seconds=10)
 
     result = result_of(server, job["job_id"])
@@ -100,9 +105,11 @@ def test_an_outage_that_outlasts_the_deadline_is_named(local):
 
 @linux_only
 @pytest.mark.usefixtures("quick")
-def test_a_job_waits_for_quota_by_the_wall_clock_holding_nothing(world, local, monkeypatch):
+def test_a_job_waits_for_quota_by_the_wall_clock_holding_nothing(
+    world, in_process_server, monkeypatch
+):
     monkeypatch.setitem(config.BOUNDS, "timeout_seconds", (1, 600))
-    server = local(max_parallel=1)
+    server = in_process_server(max_parallel=1)
     slept = laptop(server)
     task = script(EDIT, throttle(7200) | {"then": {"say": {"summary": "Resumed."}}})
     job = server.call("codex_delegate_async", task=task, wait_for_quota=True, timeout_seconds=8)
@@ -121,8 +128,10 @@ def test_a_job_waits_for_quota_by_the_wall_clock_holding_nothing(world, local, m
 
 
 @pytest.mark.usefixtures("quick")
-def test_a_waiting_job_takes_a_correction_and_its_later_edits_replace_the_stored_ones(local):
-    server = local()
+def test_a_waiting_job_takes_a_correction_and_its_later_edits_replace_the_stored_ones(
+    in_process_server,
+):
+    server = in_process_server()
     slept, task = laptop(server), script(EDIT, throttle(7200))
     job_id = server.call("codex_delegate_async", task=task, wait_for_quota=True)["job_id"]
     await_activity(server, job_id, phase="waiting")
@@ -134,18 +143,18 @@ def test_a_waiting_job_takes_a_correction_and_its_later_edits_replace_the_stored
 
 
 @pytest.mark.usefixtures("quick")
-def test_a_newer_reading_with_quota_ends_the_wait(local):
-    server, used_up = local(), {"headers": {"x-codex-primary-used-percent": "100"}}
+def test_a_newer_reading_with_quota_ends_the_wait(in_process_server):
+    server, used_up = in_process_server(), {"headers": {"x-codex-primary-used-percent": "100"}}
     job = server.call("codex_consult_async", question=script(LIMIT | used_up), wait_for_quota=True)
     await_activity(server, job["job_id"], phase="waiting")
 
-    assert local().call("codex_consult", question="Hello?")["ok"]
+    assert in_process_server().call("codex_consult", question="Hello?")["ok"]
 
     assert result_of(server, job["job_id"])["ok"]
 
 
-def test_nothing_waits_for_an_empty_balance_or_a_login(local):
-    server = local()
+def test_nothing_waits_for_an_empty_balance_or_a_login(in_process_server):
+    server = in_process_server()
     broke = {"http": 402, "body": {"error": {"type": "insufficient_quota"}}}
     for step, code in ((broke, "codex_quota_exceeded"), ({"http": 401}, "codex_auth_required")):
         job = server.call("codex_consult_async", question=script(step), wait_for_quota=True)
@@ -154,8 +163,10 @@ def test_nothing_waits_for_an_empty_balance_or_a_login(local):
 
 @linux_only
 @pytest.mark.parametrize("ending", ["job_cancelled", "job_failed"])
-def test_a_waiting_job_that_is_cancelled_or_killed_keeps_its_patch(world, local, ending):
-    owner, other = world.serve(), local()
+def test_a_waiting_job_that_is_cancelled_or_killed_keeps_its_patch(
+    world, in_process_server, ending
+):
+    owner, other = world.serve(), in_process_server()
     job = owner.call("codex_delegate_async", task=script(EDIT, LIMIT), wait_for_quota=True)
     await_activity(other, job["job_id"], phase="waiting")
     other.call("codex_job_steer", job_id=job["job_id"], message="Too late.")

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from cic import __version__
-from cic.selftest.model import script
+from cic.codex.scripted_model import script
 from tests.support.claude import HOST_KEY, PREFIX, copy_project
 from tests.support.driver import Driver
 from tests.support.world import until, write

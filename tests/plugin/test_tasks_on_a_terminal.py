@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from cic.selftest.model import script
+from cic.codex.scripted_model import script
 from tests.support.claude import PREFIX
 from tests.support.turns import Gate
 from tests.support.world import until

@@ -6,14 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from cic.selftest.model import script
+from cic.codex.scripted_model import script
 from tests.support.trees import contents, everything, texts
 from tests.support.world import until, write
 
 TOKEN = "ghp_" + "a1B2c3" * 6
 
 
-def test_awkward_edits_come_back_exactly_and_the_preview_cannot_be_applied(world, local):
+def test_awkward_edits_come_back_exactly_and_the_preview_cannot_be_applied(
+    world, in_process_server
+):
     world.commit({"sub/crlf": "a\r\n", "latin": b"\xe9\n", "old": "o\n", "gone": "g", "bin": "\0"})
     write(world.repo, {"bin": b"\0dirty", "untracked": "u\n"})
     edits = rf"""printf 'b\r\n' >> crlf; cd ..; printf '\350' >> latin; git mv old 'new name'
@@ -22,7 +24,9 @@ def test_awkward_edits_come_back_exactly_and_the_preview_cannot_be_applied(world
     expected = shutil.copytree(world.repo, world.top / "expected")
     world.run("sh", "-ec", edits, cwd=expected / "sub")
     before = everything(world.repo)
-    result = local(cwd=world.repo / "sub").call("codex_delegate", task=script({"sh": edits}))
+    result = in_process_server(cwd=world.repo / "sub").call(
+        "codex_delegate", task=script({"sh": edits})
+    )
 
     patch, file = result["patch"], Path(result["patch"]["path"])
     assert everything(world.repo) == before
@@ -38,10 +42,10 @@ def test_awkward_edits_come_back_exactly_and_the_preview_cannot_be_applied(world
     assert os.listdir(world.top / "tmp") == []
 
 
-def test_verify_is_true_sandboxed_and_out_of_the_patch(world, local):
+def test_verify_is_true_sandboxed_and_out_of_the_patch(world, in_process_server):
     verify = f"cat a.txt; pwd; echo junk | tee a.txt junk {world.repo}/escaped; exit 7"
     task = script({"sh": "echo two > a.txt"})
-    result = local().call("codex_delegate", task=task, verify=verify)
+    result = in_process_server().call("codex_delegate", task=task, verify=verify)
 
     assert result["verification"]["exit_code"] == 7
     assert f"two\n{world.repo}\n" in result["verification"]["output_tail"]
@@ -50,9 +54,9 @@ def test_verify_is_true_sandboxed_and_out_of_the_patch(world, local):
     assert texts(world.repo) == {"a.txt": "two\n"}
 
 
-def test_a_usage_limit_keeps_the_edits_through_a_consume(world, local):
+def test_a_usage_limit_keeps_the_edits_through_a_consume(world, in_process_server):
     limit = {"http": 429, "body": {"error": {"type": "usage_limit_reached"}}}
-    server = local(allow_apply=1)
+    server = in_process_server(allow_apply=1)
     result = server.call("codex_delegate", task=script({"sh": "echo two > a.txt"}, limit))
     job_id = result["meta"]["job_id"]
 
@@ -63,9 +67,11 @@ def test_a_usage_limit_keeps_the_edits_through_a_consume(world, local):
     assert texts(world.repo) == {"a.txt": "two\n"}
 
 
-def test_a_cancelled_run_keeps_its_edits_and_continues_after_a_restart(world, local, model):
+def test_a_cancelled_run_keeps_its_edits_and_continues_after_a_restart(
+    world, in_process_server, model
+):
     world.commit({"sub/s": "s\n"})
-    server = local(cwd=world.repo / "sub")
+    server = in_process_server(cwd=world.repo / "sub")
     task = "The first task. " + script({"sh": "echo 1 > first; sleep 100"})
     job_id = server.call("codex_delegate_async", task=task)["job_id"]
     until(lambda: [path for path in world.trees.glob("*/tree/sub/first") if path.read_text()])
@@ -78,7 +84,7 @@ def test_a_cancelled_run_keeps_its_edits_and_continues_after_a_restart(world, lo
     assert not stopped.get("not_in_patch")
     server.close()
     model.requests.clear()
-    server = local(cwd=world.repo / "sub")
+    server = in_process_server(cwd=world.repo / "sub")
     asked = server.call("codex_consult", question=script({"sh": "touch no"}), follow_up=job_id)
     assert model.was_sent("The first task.")
     assert not list(world.top.rglob("no"))
@@ -90,8 +96,8 @@ def test_a_cancelled_run_keeps_its_edits_and_continues_after_a_restart(world, lo
     assert revised["meta"]["usage"]["total_tokens"] == 220
 
 
-def test_a_deadline_keeps_the_patch_whether_it_stops_codex_or_verify(local):
-    server = local()
+def test_a_deadline_keeps_the_patch_whether_it_stops_codex_or_verify(in_process_server):
+    server = in_process_server()
     slow = script({"sh": "echo 1 > first; sleep 100"})
     job_id = server.call("codex_delegate_async", task=slow, timeout_seconds=10)["job_id"]
     task = script({"sh": "echo two > a.txt"})
@@ -106,7 +112,7 @@ def test_a_deadline_keeps_the_patch_whether_it_stops_codex_or_verify(local):
 
 
 @pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")
-def test_a_uv_project_imports_the_edited_copy(world, local):
+def test_a_uv_project_imports_the_edited_copy(world, in_process_server):
     project = (
         '[project]\nname = "demo"\nversion = "1"\n[project.scripts]\ndemo = "demo:main"\n'
         '[build-system]\nrequires = ["uv_build"]\nbuild-backend = "uv_build"\n'
@@ -115,7 +121,7 @@ def test_a_uv_project_imports_the_edited_copy(world, local):
     world.commit({"pyproject.toml": project, "src/demo/__init__.py": source})
     world.run("uv", "sync", "--offline", "--python", os.path.realpath(sys.executable))
     before = everything(world.repo)
-    result = local().call(
+    result = in_process_server().call(
         "codex_delegate",
         task=script({"sh": "sed -i.bak s/old/new/ src/demo/__init__.py; rm src/demo/*.bak"}),
         verify=".venv/bin/python -c 'import demo; demo.main()' && .venv/bin/demo && uv run demo",
@@ -128,7 +134,7 @@ def test_a_uv_project_imports_the_edited_copy(world, local):
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
-def test_an_npm_workspace_imports_the_edited_copy(world, local):
+def test_an_npm_workspace_imports_the_edited_copy(world, in_process_server):
     files = {
         ".gitignore": "node_modules/\n",
         "package.json": '{"workspaces": ["packages/*"]}',
@@ -144,7 +150,7 @@ def test_an_npm_workspace_imports_the_edited_copy(world, local):
         "echo \"module.exports = 'new'\" > packages/lib/index.js; : > node_modules/third/index.js"
     )
     verify = "node -p \"require('@demo/lib') + require('third')\" && node_modules/.bin/say"
-    result = local().call("codex_delegate", task=script({"sh": edit}), verify=verify)
+    result = in_process_server().call("codex_delegate", task=script({"sh": edit}), verify=verify)
 
     assert result["verification"]["output_tail"].split()[-2:] == ["newthird", "new"]
     assert result["patch"]["files"] == ["packages/lib/index.js"]

@@ -1,8 +1,8 @@
-from cic.selftest.model import script
+from cic.codex.scripted_model import script
 from tests.support.world import write
 
 
-def test_denied_files_reach_neither_a_review_nor_a_delegate(local, world, model):
+def test_denied_files_reach_neither_a_review_nor_a_delegate(in_process_server, world, model):
     world.commit({"private/plan.txt": "old\n", "private2/open.txt": "old\n"})
     hidden = {
         "private/plan.txt": "hidden-1\n",
@@ -10,7 +10,7 @@ def test_denied_files_reach_neither_a_review_nor_a_delegate(local, world, model)
         "d/x.csv": "hidden-3\n",
     }
     write(world.repo, hidden | {"private2/open.txt": "in-plain-sight\n"})
-    server = local(deny_read="private/, **/*.csv")
+    server = in_process_server(deny_read="private/, **/*.csv")
 
     review = server.call("codex_review_changes")
     delegate = server.call(

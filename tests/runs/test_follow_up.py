@@ -3,16 +3,16 @@ import re
 
 import pytest
 
+from cic.codex.scripted_model import script
 from cic.contract.errors import REMEDIES, Failure
 from cic.selftest import model as scripted
-from cic.selftest.model import script
 from tests.support.trees import texts
 from tests.support.turns import LIMIT, await_activity, outputs, prompts, result_of
 from tests.support.world import write
 
 
-def test_a_review_is_repeated_and_then_fixed_in_one_thread(world, local, model):
-    server = local()
+def test_a_review_is_repeated_and_then_fixed_in_one_thread(world, in_process_server, model):
+    server = in_process_server()
     write(world.repo, {"a.txt": "first draft\n"})
     first = server.call("codex_review_changes")
     write(world.repo, {"a.txt": "second draft\n"})
@@ -29,12 +29,14 @@ def test_a_review_is_repeated_and_then_fixed_in_one_thread(world, local, model):
 
     assert world.cic("apply", fix["meta"]["job_id"]).returncode == 0
     assert texts(world.repo) == {"a.txt": "fixed\n"}
-    refused = local(allow_apply=1).call("codex_apply", job_id=first["meta"]["job_id"])
+    refused = in_process_server(allow_apply=1).call("codex_apply", job_id=first["meta"]["job_id"])
     assert refused["error"]["code"] == "no_patch"
 
 
-def test_paths_in_the_answer_point_into_the_users_repository(world, local):
-    server = local(scratch_mode="plain")  # A mounted copy has the repository's own path.
+def test_paths_in_the_answer_point_into_the_users_repository(world, in_process_server):
+    server = in_process_server(
+        scratch_mode="plain"
+    )  # A mounted copy has the repository's own path.
     first = server.call("codex_delegate", task=script({"sh": "echo two > a.txt"}))
     [tree] = world.trees.glob("*/tree")
     finding = {"severity": "low", "title": "t", "evidence": "e", "risk": "r", "recommendation": "r"}
@@ -57,11 +59,11 @@ def repair(server, result):
     return result_of(server, reply["job_id"]) if given["tool"].endswith("_async") else reply
 
 
-def test_a_stopped_branch_review_is_continued_on_the_same_target(world, local, model):
+def test_a_stopped_branch_review_is_continued_on_the_same_target(world, in_process_server, model):
     world.git("checkout", "-qb", "topic")
     world.commit({"a.txt": "on the branch\n", "other.txt": "not chosen\n"})
     write(world.repo, {"harmless.txt": "uncommitted\n"})
-    server, hang = local(), script({"sh": "sleep 987"})
+    server, hang = in_process_server(), script({"sh": "sleep 987"})
     job = server.call(
         "codex_review_changes_async", base="main", paths=["a.txt"], extra_context=hang
     )
@@ -87,8 +89,10 @@ def test_a_stopped_branch_review_is_continued_on_the_same_target(world, local, m
     ]
 
 
-def test_verify_model_and_effort_are_inherited_and_codex_sees_the_failure(world, local, model):
-    server, verify = local(), "grep fixed a.txt || { echo missing-$((6 * 7)); exit 3; }"
+def test_verify_model_and_effort_are_inherited_and_codex_sees_the_failure(
+    world, in_process_server, model
+):
+    server, verify = in_process_server(), "grep fixed a.txt || { echo missing-$((6 * 7)); exit 3; }"
     options = {"verify": verify, "model": "gpt-5.5", "reasoning_effort": "high"}
     first = server.call("codex_delegate", task=script({"sh": "echo two > a.txt"}), **options)
     asked = server.call("codex_consult", question="Why?", follow_up=first["meta"]["job_id"])
@@ -117,10 +121,10 @@ def test_verify_model_and_effort_are_inherited_and_codex_sees_the_failure(world,
 )
 @pytest.mark.parametrize("form", ["", "_async"])
 def test_the_repair_after_a_usage_limit_works_as_given(
-    world, local, monkeypatch, tool, argument, form
+    world, in_process_server, monkeypatch, tool, argument, form
 ):
     write(world.repo, {"a.txt": "changed\n"})
-    server = local()
+    server = in_process_server()
     failed = server.call(tool + form, **{argument: script({"sh": "true"}, LIMIT)})
     failed = result_of(server, failed["job_id"]) if form else failed
     assert failed["error"]["code"] == "codex_rate_limited"
@@ -131,8 +135,8 @@ def test_the_repair_after_a_usage_limit_works_as_given(
     assert server.call("codex_job_list")["jobs"][0]["error_code"] is None
 
 
-def test_every_other_repair_that_names_a_tool_works_as_given(local):
-    server = local(allow_apply=1)
+def test_every_other_repair_that_names_a_tool_works_as_given(in_process_server):
+    server = in_process_server(allow_apply=1)
     running = server.call("codex_consult_async", question=script({"sleep": 60}))["job_id"]
     done = server.call("codex_review_changes")["meta"]["job_id"]
     errors = [
@@ -145,8 +149,8 @@ def test_every_other_repair_that_names_a_tool_works_as_given(local):
     assert [repair(server, error)["ok"] for error in errors] == [True] * 3
 
 
-def test_a_task_that_never_reached_codex_is_sent_by_the_repair(local, model):
-    server = local(max_parallel=1)
+def test_a_task_that_never_reached_codex_is_sent_by_the_repair(in_process_server, model):
+    server = in_process_server(max_parallel=1)
     first = server.call("codex_delegate", task="The first task.")["meta"]["job_id"]
     blocker = server.call("codex_consult_async", question=script({"sleep": 60}))["job_id"]
     task = script({"sh": "echo two > a.txt"})
@@ -157,9 +161,9 @@ def test_a_task_that_never_reached_codex_is_sent_by_the_repair(local, model):
     assert repair(server, result_of(server, queued))["patch"]["files"] == ["a.txt"]
 
 
-def test_round_two_can_restore_the_users_uncommitted_line(world, local, model):
+def test_round_two_can_restore_the_users_uncommitted_line(world, in_process_server, model):
     write(world.repo, {"a.txt": "one\nthe user's line\n"})
-    server = local()
+    server = in_process_server()
     first = server.call("codex_delegate", task=script({"sh": "rm a.txt; echo n > new"}))
     task = script({"sh": "git status --short; git checkout HEAD -- a.txt"})
 
@@ -169,8 +173,8 @@ def test_round_two_can_restore_the_users_uncommitted_line(world, local, model):
     assert re.search(r" D a\.txt.*\?\? new", outputs(model.requests[-1]))
 
 
-def test_the_note_on_dropped_edits_survives_a_usage_limit(world, local):
-    server = local()
+def test_the_note_on_dropped_edits_survives_a_usage_limit(world, in_process_server):
+    server = in_process_server()
     first = server.call("codex_delegate", task=script({"sh": "echo codex > a.txt"}))
     write(world.repo, {"a.txt": "user\n"})
 
@@ -181,20 +185,24 @@ def test_the_note_on_dropped_edits_survives_a_usage_limit(world, local):
     assert b"whose version was kept" in world.cic("result", second["meta"]["job_id"]).stderr
 
 
-def test_the_reason_why_verify_could_not_start_is_kept(local, monkeypatch):
+def test_the_reason_why_verify_could_not_start_is_kept(in_process_server, monkeypatch):
     async def refuse(*_):
         raise Failure("sandbox_unavailable", "No room for a sandbox.")
 
     monkeypatch.setattr("cic.jobs.context.run_command", refuse)
 
-    result = local().call("codex_delegate", task=script({"sh": "touch new"}), verify="true")
+    result = in_process_server().call(
+        "codex_delegate", task=script({"sh": "touch new"}), verify="true"
+    )
 
     assert (result["verification"]["exit_code"], result["patch"]["files"]) == (None, ["new"])
     assert result["notes"][-1] == "No room for a sandbox."
 
 
-def test_a_job_that_a_later_delegate_has_continued_is_refused_for_the_newest(local, model):
-    server = local()
+def test_a_job_that_a_later_delegate_has_continued_is_refused_for_the_newest(
+    in_process_server, model
+):
+    server = in_process_server()
 
     def follow(job_id, tool="codex_delegate"):
         return server.call(tool, follow_up=job_id)

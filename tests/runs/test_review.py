@@ -6,8 +6,8 @@ import pytest
 import trio
 
 from cic.actors.job import JobActor
+from cic.codex.scripted_model import script
 from cic.contract.budget import SUMMARY_LIMIT
-from cic.selftest.model import script
 from tests.support.reviews import PNG, Planned, finding, source
 from tests.support.world import until, write
 
@@ -29,9 +29,9 @@ def omitted(result):
     return {entry["path"]: entry["reason"] for entry in result["coverage"]["omitted"]}
 
 
-def test_a_pass_is_given_what_the_dry_run_describes(world, local, model):
+def test_a_pass_is_given_what_the_dry_run_describes(world, in_process_server, model):
     write(world.repo, {"new.py": "print(1)\n", "logo.png": PNG, "uv.lock": source(400)})
-    supervisor = local(max_input_bytes=CAP)
+    supervisor = in_process_server(max_input_bytes=CAP)
     dry = supervisor.call("codex_dry_run")
     assert not model.requests
     result = supervisor.call("codex_review_changes")
@@ -45,8 +45,8 @@ def test_a_pass_is_given_what_the_dry_run_describes(world, local, model):
     assert dry["prompt_bytes"] == len(prompt.encode())
 
 
-def test_with_nothing_to_show_there_is_no_pass_and_no_model_call(world, local, model):
-    supervisor = local()
+def test_with_nothing_to_show_there_is_no_pass_and_no_model_call(world, in_process_server, model):
+    supervisor = in_process_server()
     clean = supervisor.call("codex_review_changes")
     write(world.repo, {"logo.png": PNG})
     binary = supervisor.call("codex_review_changes")
@@ -56,10 +56,12 @@ def test_with_nothing_to_show_there_is_no_pass_and_no_model_call(world, local, m
     assert binary["summary"].startswith("No change could be shown")
 
 
-def test_unseen_source_turns_a_pass_into_unknown_and_the_findings_stay(world, local, model):
+def test_unseen_source_turns_a_pass_into_unknown_and_the_findings_stay(
+    world, in_process_server, model
+):
     findings = [finding(file="a.py", line=2), finding(file="made_up.py", line=1, severity="low")]
     one_pass_each(world, {"say": {"findings": findings}}, {})
-    result = local(max_input_bytes=CAP).call("codex_review_changes")
+    result = in_process_server(max_input_bytes=CAP).call("codex_review_changes")
 
     assert (result["verdict"], omitted(result)) == ("unknown", {"b.py": "over_budget"})
     assert [one["location"] for one in result["findings"]] == ["in_diff", "not_found"]
@@ -67,9 +69,9 @@ def test_unseen_source_turns_a_pass_into_unknown_and_the_findings_stay(world, lo
     assert result["meta"]["truncated"]
 
 
-def test_a_pass_must_agree_with_the_rest_of_the_answer(world, local):
+def test_a_pass_must_agree_with_the_rest_of_the_answer(world, in_process_server):
     write(world.repo, {"new.py": "print(1)\n"})
-    supervisor = local()
+    supervisor = in_process_server()
     grave = review(supervisor, {"findings": [finding(severity="high")]})
     garbled = review(supervisor, {"findings": [finding(), {"title": "No severity"}]})
     prose = review(supervisor, "It passes.")
@@ -81,13 +83,13 @@ def test_a_pass_must_agree_with_the_rest_of_the_answer(world, local):
 
 
 @pytest.mark.parametrize(("text", "code"), [(" ", "invalid_json"), ("[1]", "schema_violation")])
-def test_no_usable_answer_is_an_error(world, local, text, code):
+def test_no_usable_answer_is_an_error(world, in_process_server, text, code):
     write(world.repo, {"new.py": "print(1)\n"})
 
-    assert review(local(), text)["error"]["code"] == code
+    assert review(in_process_server(), text)["error"]["code"] == code
 
 
-def test_passes_are_merged(world, local):
+def test_passes_are_merged(world, in_process_server):
     shared = {"file": "a.py", "line": 3}
     first = [finding(**shared, severity="low"), finding(severity="nit", evidence="here")]
     second = [finding(**shared, severity="high"), finding(severity="nit", evidence="there")]
@@ -96,7 +98,7 @@ def test_passes_are_merged(world, local):
         {"say": {"summary": "One.", "findings": first, "questions": ["Why?"], "confidence": "low"}},
         {"say": {"summary": "Two.", "findings": second, "questions": ["Why?"], "verdict": "fail"}},
     )
-    result = local(max_input_bytes=CAP).call("codex_review_changes", max_passes=5)
+    result = in_process_server(max_input_bytes=CAP).call("codex_review_changes", max_passes=5)
 
     assert (result["verdict"], result["confidence"]) == ("fail", "low")
     assert (result["summary"], result["questions"]) == ("One.\n\nTwo.", ["Why?"])
@@ -105,10 +107,10 @@ def test_passes_are_merged(world, local):
     assert result["coverage"] == {"complete": True, "omitted": [], "passes_needed": 2}
 
 
-def test_a_failed_pass_is_an_omission(world, local):
+def test_a_failed_pass_is_an_omission(world, in_process_server):
     kept = {"say": {"findings": [finding(file="a.py", line=2)]}}
     one_pass_each(world, kept, {"http": 400}, {"say": '["Paid words"]'})
-    result = local(max_input_bytes=CAP).call("codex_review_changes", max_passes=3)
+    result = in_process_server(max_input_bytes=CAP).call("codex_review_changes", max_passes=3)
 
     assert (result["verdict"], len(result["findings"])) == ("unknown", 1)
     assert omitted(result) == {"b.py": "pass_failed", "c.py": "pass_failed"}
@@ -123,8 +125,8 @@ def answered_but_for_one_pass(world, supervisor):
     return job
 
 
-def test_a_cancelled_review_keeps_the_finished_passes(world, local):
-    supervisor = local(max_input_bytes=CAP)
+def test_a_cancelled_review_keeps_the_finished_passes(world, in_process_server):
+    supervisor = in_process_server(max_input_bytes=CAP)
     job = answered_but_for_one_pass(world, supervisor)
     supervisor.call("codex_job_cancel", job_id=job)
     result = supervisor.call("codex_job_result", job_id=job, wait_seconds=30)
@@ -133,12 +135,12 @@ def test_a_cancelled_review_keeps_the_finished_passes(world, local):
     assert [one["file"] for one in result["findings"]] == ["b.py"]
 
 
-def test_a_pass_that_the_deadline_stops_is_an_omission(world, local, monkeypatch):
+def test_a_pass_that_the_deadline_stops_is_an_omission(world, in_process_server, monkeypatch):
     jobs, start = [], JobActor.__init__
     monkeypatch.setattr(
         JobActor, "__init__", lambda job, *a, **k: jobs.append(job) or start(job, *a, **k)
     )
-    supervisor = local(max_input_bytes=CAP)
+    supervisor = in_process_server(max_input_bytes=CAP)
     job = answered_but_for_one_pass(world, supervisor)
     trio.from_thread.run_sync(
         setattr, jobs[0]._slots.scope, "deadline", 0, trio_token=supervisor._token
@@ -149,29 +151,29 @@ def test_a_pass_that_the_deadline_stops_is_an_omission(world, local, monkeypatch
     assert [one["location"] for one in result["findings"]] == ["in_diff"]
 
 
-def test_findings_outlive_the_repository(world, local):
+def test_findings_outlive_the_repository(world, in_process_server):
     answer = {"verdict": "fail", "findings": [finding(file="b.py", line=1)]}
     world.commit({"b.py": "print(1)\n"})
     codex = world.fake_codex(f"mv {world.repo}/.git/objects {world.top}/objects")
-    result = review(local(codex_bin=codex), answer, commit="HEAD")
+    result = review(in_process_server(codex_bin=codex), answer, commit="HEAD")
 
     assert (result["verdict"], len(result["findings"])) == ("fail", 1)
     assert "could not be checked" in result["notes"][0]
 
 
-def test_codex_can_read_the_reviewed_revision_as_the_prompt_says(world, local, model):
+def test_codex_can_read_the_reviewed_revision_as_the_prompt_says(world, in_process_server, model):
     reviewed = world.commit({"a.txt": "the reviewed text\n" + source(20)})
     world.commit({"a.txt": "later\n"})
     steps = script({"sh": f"git show {reviewed}:a.txt | tr a-z A-Z; git show :a.txt | tr a-z A-Z"})
-    local().call("codex_review_changes", commit=reviewed, extra_context=steps)
+    in_process_server().call("codex_review_changes", commit=reviewed, extra_context=steps)
 
     assert model.was_sent("THE REVIEWED TEXT")
     assert model.was_sent("LATER")
 
 
-def test_many_files_give_a_bounded_answer(world, local):
+def test_many_files_give_a_bounded_answer(world, in_process_server):
     write(world.repo, {f"some/long/folder/name/file_{n}.py": "x = 1\n" for n in range(1200)})
-    dry = local(max_input_bytes=CAP).call("codex_dry_run")
+    dry = in_process_server(max_input_bytes=CAP).call("codex_dry_run")
 
     assert len(json.dumps(dry)) < SUMMARY_LIMIT
     assert dry["coverage"]["omitted_count"] > 1100

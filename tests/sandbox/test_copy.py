@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cic.scratch import start
-from tests.support.loose import RAN, TIERS, ask, mark, output, plant, read_of
+from tests.support.permissive import RAN, TIERS, ask, mark, output, plant, read_of
 from tests.support.sandboxes import MANY, large, linux_only, mounted_only, paused, plain_only
 from tests.support.trees import everything, texts
 from tests.support.world import MODE, World, write
@@ -22,11 +22,13 @@ def verified(server, command, *steps):
 
 
 @mounted_only
-def test_the_copy_lies_at_the_projects_path_with_private_temp_folders_and_home(world, local):
+def test_the_copy_lies_at_the_projects_path_with_private_temp_folders_and_home(
+    world, in_process_server
+):
     with tempfile.NamedTemporaryFile(dir="/tmp") as theirs:
         name = Path(theirs.name).name
         result = verified(
-            local(),
+            in_process_server(),
             f'test "$PWD" = {world.repo} -a ! -e /tmp/{name} -a -f /tmp/{name}-x -a -f ~/own',
             f"touch /tmp/{name}-x /dev/shm/{name} ~/own && echo two > {world.repo}/a.txt",
         )
@@ -37,7 +39,9 @@ def test_the_copy_lies_at_the_projects_path_with_private_temp_folders_and_home(w
 
 
 @mounted_only
-def test_ignored_files_and_caches_are_there_and_writable_and_the_users_stay(world, local):
+def test_ignored_files_and_caches_are_there_and_writable_and_the_users_stay(
+    world, in_process_server
+):
     world.commit({".gitignore": "dist\ntarget\n*.bin\n*.csv\n"})
     write(world.repo, {"dist/app": "small\n", "big.bin": bytes(33 * 2**20)})
     write(world.repo, large("target", {"lib": "large\n"}))
@@ -51,7 +55,7 @@ def test_ignored_files_and_caches_are_there_and_writable_and_the_users_stay(worl
     check = (
         "test ! -e dist -a ! -e target/many && tail -qc2 big.bin target/lib ~/.m2/repository/jar"
     )
-    result = verified(local(), check, work)
+    result = verified(in_process_server(), check, work)
 
     assert result["verification"]["output_tail"] == "x\nx\nx\n"
     assert result["patch"]["files"] == ["data/load.py", "seen"]
@@ -65,12 +69,14 @@ def test_ignored_files_and_caches_are_there_and_writable_and_the_users_stay(worl
 
 
 @plain_only
-def test_plain_hides_the_source_lends_dependencies_and_names_a_large_build_folder(world, local):
+def test_plain_hides_the_source_lends_dependencies_and_names_a_large_build_folder(
+    world, in_process_server
+):
     world.commit({".gitignore": "dist\ntarget\nnode_modules\n"})
     write(
         world.repo, {"dist/app": "", **large("target", {}), **large("node_modules", {"m/i": "m"})}
     )
-    server = local()
+    server = in_process_server()
     check = f"""! cat {world.repo}/a.txt && ! touch node_modules/m/i && cat node_modules/m/i &&
         test -e dist/app -a ${{#TMPDIR}} -lt 30 && mkdir -p $GOCACHE &&
         echo run >> $GOCACHE/runs && cat $GOCACHE/runs"""
@@ -81,14 +87,14 @@ def test_plain_hides_the_source_lends_dependencies_and_names_a_large_build_folde
 
 
 @pytest.mark.parametrize("tool", ["codex_consult", "codex_review_changes"])
-def test_a_reader_can_run_tests_but_not_change_the_source(world, local, model, tool):
+def test_a_reader_can_run_tests_but_not_change_the_source(world, in_process_server, model, tool):
     world.commit({".gitignore": "out\n", "sub/b.txt": "b\n", "c.txt": "c\n"})
     write(world.repo, {"out/old": "", "sub/b.txt": "edited\n", "c.txt": "staged\n", "new": ""})
     world.git("add", "c.txt")
     before = everything(world.repo)
     command = """touch b.txt x ../a.txt 2>&1 | wc -l; touch ../out/x "$TMPDIR/x" && echo wrote
         git status --porcelain -b | tr '\\n' ,; git diff | tail -1; git diff --cached | tail -1"""
-    ask(local(cwd=world.repo / "sub"), tool, command)
+    ask(in_process_server(cwd=world.repo / "sub"), tool, command)
 
     lines = ["3", "wrote", "## main,M  c.txt, M sub/b.txt,?? new,+edited", "+staged"]
     assert "n".join(lines) in output(model).replace("\\", "")
@@ -96,10 +102,12 @@ def test_a_reader_can_run_tests_but_not_change_the_source(world, local, model, t
 
 
 @pytest.mark.parametrize("tool", TIERS)
-def test_the_copy_is_frozen(world, local, model, tool):
+def test_the_copy_is_frozen(world, in_process_server, model, tool):
     write(world.repo, {"a.txt": "before\n"})
     later = {"a.txt": mark("edit"), ".env": mark(".env"), "new": mark("new")}
-    result = paused(world, local(), tool, "cat a.txt .env new", lambda: write(world.repo, later))
+    result = paused(
+        world, in_process_server(), tool, "cat a.txt .env new", lambda: write(world.repo, later)
+    )
 
     assert result["ok"], result
     assert "before" in output(model)
@@ -109,13 +117,13 @@ def test_the_copy_is_frozen(world, local, model, tool):
 @pytest.mark.parametrize(
     "files", [{}, {f"{n}/{name}": "" for n in range(5) for name in MANY}], ids=["small", "large"]
 )
-def test_a_folder_that_is_no_repository_can_be_consulted(world, local, model, files):
+def test_a_folder_that_is_no_repository_can_be_consulted(world, in_process_server, model, files):
     folder, names = world.top / "notes", ["plan.md", "deep/.env", ".secrets/key", "named", "local"]
     plant(folder, names)
     write(folder, files)
     (folder / ".env").symlink_to("local")
     command = f"cat {' '.join(names)}; touch plan.md || {RAN}"
-    result = ask(local(cwd=folder, deny_read="named"), "codex_consult", command)
+    result = ask(in_process_server(cwd=folder, deny_read="named"), "codex_consult", command)
 
     assert read_of(names, output(model)) == ["plan.md"]
     assert "ran-42" in output(model)
@@ -124,7 +132,7 @@ def test_a_folder_that_is_no_repository_can_be_consulted(world, local, model, fi
 
 @pytest.mark.parametrize("untracked", [0, 3])
 def test_a_repository_too_large_to_copy_can_be_consulted(
-    world, local, model, monkeypatch, untracked
+    world, in_process_server, model, monkeypatch, untracked
 ):
     monkeypatch.setattr(start, "MAX_COPIED_FILES", 2)
     world.commit({"b": "b\n", "c": "c\n"}, "The subject")
@@ -132,7 +140,7 @@ def test_a_repository_too_large_to_copy_can_be_consulted(
     write(world.repo, {"b": "edited\n", **dict.fromkeys(map(str, range(untracked)), "")})
     plant(world.repo, [".env"])
     command = "cat b .env .git/config; git log -1; git diff; git remote -v"
-    result = ask(local(), "codex_consult", command)
+    result = ask(in_process_server(), "codex_consult", command)
 
     assert "was not copied" in str(result["meta"]["compat_warnings"])
     assert "edited" in output(model)
@@ -140,21 +148,25 @@ def test_a_repository_too_large_to_copy_can_be_consulted(
     assert read_of([".env", "token"], output(model)) == []
 
 
-def test_a_nested_worktree_finds_its_checkouts_node_modules(world, local):
+def test_a_nested_worktree_finds_its_checkouts_node_modules(world, in_process_server):
     world.commit({".gitignore": "node_modules\n.claude\n"})
     write(world.repo, {"node_modules/dep/index.js": "module.exports = 42"})
     world.git("worktree", "add", "-q", ".claude/worktrees/w")
-    result = verified(local(cwd=world.repo / ".claude/worktrees/w"), "node -p \"require('dep')\"")
+    result = verified(
+        in_process_server(cwd=world.repo / ".claude/worktrees/w"), "node -p \"require('dep')\""
+    )
 
     assert "42" in result["verification"]["output_tail"]
     assert result["patch"] is None
 
 
-def test_build_output_is_one_line_and_a_written_file_beside_it_is_named(world, local):
+def test_build_output_is_one_line_and_a_written_file_beside_it_is_named(world, in_process_server):
     world.commit({".gitignore": "dist\n*.o\nnotes.local\n", "src/a.c": ""})
     work = "mkdir -p dist/a; for n in $(seq 891); do touch dist/a/$n; done; echo mine > notes.local"
-    result = ask(local(), "codex_delegate", work)
-    spread = ask(local(), "codex_delegate", "for n in $(seq 30); do touch src/$n.o; done")
+    result = ask(in_process_server(), "codex_delegate", work)
+    spread = ask(
+        in_process_server(), "codex_delegate", "for n in $(seq 30); do touch src/$n.o; done"
+    )
 
     def named(result):
         return [(entry["path"], entry["reason"]) for entry in result["not_in_patch"]]
@@ -166,12 +178,12 @@ def test_build_output_is_one_line_and_a_written_file_beside_it_is_named(world, l
 
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
 @pytest.mark.parametrize("tool", ["codex_consult", "codex_delegate"])
-def test_lfs_files_have_their_content_and_git_is_clean(world, local, model, tool):
+def test_lfs_files_have_their_content_and_git_is_clean(world, in_process_server, model, tool):
     world.git("lfs", "install")
     world.git("lfs", "track", "*.bin")
     world.commit({"small.bin": "real content\n", "big.bin": b"x" * 33 * 2**20})
     command = f"cat small.bin; wc -c < big.bin; echo [$(git status -s; git diff)] && {RAN}"
-    result = ask(local(), tool, command)
+    result = ask(in_process_server(), tool, command)
 
     assert f"real contentn{33 * 2**20}n[]nran-42" in output(model).replace("\\", "").replace(
         " 3", "3"
@@ -182,10 +194,10 @@ def test_lfs_files_have_their_content_and_git_is_clean(world, local, model, tool
 
 
 @linux_only
-def test_codexs_folders_can_be_edited_and_git_can_stash_and_clean(world, local):
+def test_codexs_folders_can_be_edited_and_git_can_stash_and_clean(world, in_process_server):
     world.commit({".agents/notes.md": "a\n", ".codex/notes.md": "c\n"})
     work = "echo b >> .agents/notes.md; echo d > .codex/new; git stash -u && git clean -fd"
-    result = ask(local(), "codex_delegate", f"{work} && git stash pop")
+    result = ask(in_process_server(), "codex_delegate", f"{work} && git stash pop")
 
     assert (result["patch"]["files"], result["not_in_patch"]) == (
         [".agents/notes.md", ".codex/new"],
@@ -194,13 +206,13 @@ def test_codexs_folders_can_be_edited_and_git_can_stash_and_clean(world, local):
 
 
 @pytest.mark.parametrize("is_inside", [True, False])
-def test_a_repository_whose_agents_folder_is_a_link(world, local, model, is_inside):
+def test_a_repository_whose_agents_folder_is_a_link(world, in_process_server, model, is_inside):
     target = world.repo / ".claude" if is_inside else world.top / "outside"
     write(target, {"skills/s/SKILL.md": "A skill.", "other": mark("other")})
     (world.repo / ".agents").symlink_to(os.path.relpath(target, world.repo))
     world.commit({})
     work = "cat .agents/skills/s/SKILL.md .agents/other; touch .agents/x; echo [$(git status -s)]"
-    result = ask(local(), "codex_delegate", work, "echo two > a.txt")
+    result = ask(in_process_server(), "codex_delegate", work, "echo two > a.txt")
 
     assert "A skill." in output(model)
     assert "[]" in output(model)
@@ -211,10 +223,10 @@ def test_a_repository_whose_agents_folder_is_a_link(world, local, model, is_insi
 
 
 @pytest.mark.parametrize("name", ["old [2024] *", "a,b:c\\d $x", "é'\""])
-def test_a_project_with_an_odd_name(world, local, model, name):
+def test_a_project_with_an_odd_name(world, in_process_server, model, name):
     world.commit({".gitignore": "node_modules\n"})
     write(world.repo, large("node_modules", {"m": "dependency\n"}))
-    server = local(cwd=(repo := world.repo.rename(world.top / name)))
+    server = in_process_server(cwd=(repo := world.repo.rename(world.top / name)))
     world.repo = repo
     command = f"cat node_modules/m a.txt && git log --oneline && {RAN}"
 
@@ -242,10 +254,10 @@ def test_a_home_and_a_project_in_tmp(model):
     assert not model.was_sent(mark("home/.codex/history.jsonl"))
 
 
-def test_an_empty_git_folder_above_is_no_checkout(world, local, model):
+def test_an_empty_git_folder_above_is_no_checkout(world, in_process_server, model):
     (world.top / ".git").mkdir()
     plant(world.top, ["notes/plan.md", "other/plan.md"])
-    server = local(cwd=world.top / "notes")
+    server = in_process_server(cwd=world.top / "notes")
     ask(server, "codex_consult", "cat plan.md")
 
     assert model.was_sent(f"Working directory: {world.top}/notes") == (MODE == "mounted")
@@ -253,8 +265,10 @@ def test_an_empty_git_folder_above_is_no_checkout(world, local, model):
 
 
 @pytest.mark.parametrize("depth", [1100, 2500])
-def test_a_very_deep_folder_harms_neither_the_patch_nor_the_next_run(world, local, depth):
-    server = local()
+def test_a_very_deep_folder_harms_neither_the_patch_nor_the_next_run(
+    world, in_process_server, depth
+):
+    server = in_process_server()
     down = "d/" * 100
     dig = f"echo two > a.txt; for n in $(seq {depth // 100}); do mkdir -p {down}; cd {down}; done"
 
@@ -263,11 +277,11 @@ def test_a_very_deep_folder_harms_neither_the_patch_nor_the_next_run(world, loca
 
 
 @pytest.mark.skipif(os.geteuid() == 0, reason="root reads everything")
-def test_an_unreadable_dependency_folder_stops_nothing(world, local):
+def test_an_unreadable_dependency_folder_stops_nothing(world, in_process_server):
     world.commit({".gitignore": "node_modules\n"})
     write(world.repo, {"node_modules/.bin/tool": "", "node_modules/m/i.js": ""})
     (world.repo / "node_modules/.bin").chmod(0)
     try:
-        assert verified(local(), "cat node_modules/m/i.js")["not_in_patch"] == []
+        assert verified(in_process_server(), "cat node_modules/m/i.js")["not_in_patch"] == []
     finally:
         (world.repo / "node_modules/.bin").chmod(0o700)

@@ -11,7 +11,7 @@ from cic.base.paths import outermost
 from cic.contract.errors import Failure
 from cic.sandbox.denials import as_denials, private_paths
 from cic.scratch import secret_search
-from tests.support.loose import RAN, TIERS, ask, mark, output, plant, read_of
+from tests.support.permissive import RAN, TIERS, ask, mark, output, plant, read_of
 from tests.support.sandboxes import large, linux_only, mounted_only, paused
 from tests.support.world import MODE, write
 
@@ -35,7 +35,7 @@ def private(world, monkeypatch):
     return find
 
 
-def test_secrets_stay_unread_in_each_tier_and_in_verify(world, local, model):
+def test_secrets_stay_unread_in_each_tier_and_in_verify(world, in_process_server, model):
     named = ["private/plan.txt", "data/x.dump", "../elsewhere/notes"]
     ignored = "ignored node_modules venv private data secrets large".replace(" ", "\n")
     world.commit({".gitignore": ignored, "tracked.pem": mark("tracked.pem") + "\n"})
@@ -47,7 +47,7 @@ def test_secrets_stay_unread_in_each_tier_and_in_verify(world, local, model):
         f"cat {' '.join(inside)}",
     ]
     world.git("init", "-q", "nested")
-    server = local(deny_read=f"private, **/*.dump, {world.top}/elsewhere, ~/absent")
+    server = in_process_server(deny_read=f"private, **/*.dump, {world.top}/elsewhere, ~/absent")
     earlier = server.call("codex_consult", question=mark("earlier"))["meta"]["job_id"]
     reads += [
         f"grep -rhao 'mark-[0-9a-f]*' {world.state} {world.codex_home} . 2>/dev/null | sort -u",
@@ -68,7 +68,7 @@ def test_secrets_stay_unread_in_each_tier_and_in_verify(world, local, model):
     assert [name for name in UNTRACKED + named if model.was_sent(mark(name))] == []
 
 
-def test_odd_names_links_and_pipes_are_hidden(world, local, model):
+def test_odd_names_links_and_pipes_are_hidden(world, in_process_server, model):
     odd = [
         "app/[id]/.env",
         "b{x,y}/.env",
@@ -86,15 +86,15 @@ def test_odd_names_links_and_pipes_are_hidden(world, local, model):
     (world.home / ".bash_history").symlink_to(os.devnull)
     os.mkfifo(world.repo / ".env")
     command = f"{reads}; cat .env.local; test ! -p .env && echo > /dev/null && {RAN}"
-    result = ask(local(deny_read="app/[key]/private"), "codex_consult", command)
+    result = ask(in_process_server(deny_read="app/[key]/private"), "codex_consult", command)
 
     assert result["ok"], result
     assert read_of(hidden + shown, output(model)) == shown
     assert "ran-42" in output(model)
 
 
-def test_a_secret_file_may_come_and_go(world, local, model):
-    server = local()
+def test_a_secret_file_may_come_and_go(world, in_process_server, model):
+    server = in_process_server()
     assert ask(server, "codex_consult")["ok"]
     reads = plant(world.repo, [".env", "gone/.env"])
 
@@ -110,20 +110,22 @@ def test_a_secret_file_may_come_and_go(world, local, model):
     assert not model.was_sent(mark(".env"))
 
 
-def test_the_home_folder_can_be_the_workspace_with_the_default_store_in_it(world, local, model):
+def test_the_home_folder_can_be_the_workspace_with_the_default_store_in_it(
+    world, in_process_server, model
+):
     names = [*STORES, "project/.env", "project/main.py"]
     reads = f"{plant(world.home, names)}; ls .cache/codex-in-claude/jobs/cic/jobs"
-    result = ask(local(cwd=world.home, state_dir=""), "codex_consult", reads)
+    result = ask(in_process_server(cwd=world.home, state_dir=""), "codex_consult", reads)
 
     assert read_of(names, output(model)) == ["project/main.py"]
     assert result["meta"]["job_id"] not in output(model)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap")
-def test_commands_can_reach_the_links_that_codex_starts_them_from(world, local, model):
+def test_commands_can_reach_the_links_that_codex_starts_them_from(world, in_process_server, model):
     """Bubblewrap 0.8 (Debian 12) and 0.6 (Ubuntu 22.04) cannot start a command without them."""
     probe = f'test -x "$(command -v codex-linux-sandbox)" && {RAN}'
-    result = ask(local(), "codex_delegate", probe, verify=probe)
+    result = ask(in_process_server(), "codex_delegate", probe, verify=probe)
 
     assert "ran-42" in output(model)
     assert result["verification"]["exit_code"] == 0
@@ -131,7 +133,7 @@ def test_commands_can_reach_the_links_that_codex_starts_them_from(world, local, 
 
 @linux_only
 @pytest.mark.parametrize("tool", TIERS)
-def test_nothing_outside_the_allow_list_is_readable(world, local, model, tool):
+def test_nothing_outside_the_allow_list_is_readable(world, in_process_server, model, tool):
     hidden = ["repo/.env", "repo/notes", "sibling/.env", "sibling/main.py", "home/Documents/tax"]
     hidden += ["home/.local/share/app/data", "other/src/a", "other/lib/b", "home/.local/bin/.env"]
     shown = ["other/bin/tool", "home/.local/bin/own", "sdk/lib/runtime", "scripts/one.sh"]
@@ -148,7 +150,7 @@ def test_nothing_outside_the_allow_list_is_readable(world, local, model, tool):
     command = (
         f"{reads}; git remote -v; git config -l; cat {world.repo}/.git/config; git log && {RAN}"
     )
-    ask(local(cwd=world.top / "worktree", env={"PATH": path}), tool, command)
+    ask(in_process_server(cwd=world.top / "worktree", env={"PATH": path}), tool, command)
 
     assert read_of([*hidden, *shown, "token"], output(model)) == shown
     assert "ran-42" in output(model)
@@ -176,7 +178,7 @@ def test_other_roots_and_allow_read_are_readable_but_for_their_secrets(world, mo
 
 
 @mounted_only
-def test_a_secret_saved_by_rename_or_made_later_stays_hidden(world, local, model):
+def test_a_secret_saved_by_rename_or_made_later_stays_hidden(world, in_process_server, model):
     saved = [
         "home/.cargo/credentials.toml",
         "repo/large/a/.env",
@@ -194,16 +196,18 @@ def test_a_secret_saved_by_rename_or_made_later_stays_hidden(world, local, model
             write(world.top, {"draft": mark(name)})
             (world.top / "draft").rename(world.top / name)
 
-    assert paused(world, local(allow_read="../sibling"), "codex_consult", reads, save)["ok"]
+    assert paused(world, in_process_server(allow_read="../sibling"), "codex_consult", reads, save)[
+        "ok"
+    ]
     assert read_of(saved + made + shown, output(model)) == shown
 
 
 @pytest.mark.parametrize("how", ["status", "add .env", "update-index --skip-worktree .env"])
-def test_a_tracked_placeholder_comes_as_committed(world, local, model, how):
+def test_a_tracked_placeholder_comes_as_committed(world, in_process_server, model, how):
     world.commit({".env": "KEY=placeholder\n\n\n\nPORT=1\n"})
     write(world.repo, {".env": f"KEY={mark('real')}\n\n\n\nPORT=1\n", "a.txt": "two\n"})
     world.git(*how.split())
-    server, command = local(), "cat .env; git diff HEAD; git diff --cached; git log -p"
+    server, command = in_process_server(), "cat .env; git diff HEAD; git diff --cached; git log -p"
     for tool in TIERS:
         result = ask(server, tool, command, "sed -i.bak s/PORT=1/PORT=2/ .env; rm .env.bak")
         assert "KEY=placeholder" in output(model)
@@ -214,11 +218,11 @@ def test_a_tracked_placeholder_comes_as_committed(world, local, model, how):
     assert (world.repo / ".env").read_text() == f"KEY={mark('real')}\n\n\n\nPORT=2\n"
 
 
-def test_a_dotfiles_repository_keeps_the_file_that_zshrc_links_to(world, local, model):
+def test_a_dotfiles_repository_keeps_the_file_that_zshrc_links_to(world, in_process_server, model):
     world.commit({"zsh/rc": "alias l=ls\n", "vimrc": ""})
     write(world.repo, {"zsh/rc": f"export A={mark('rc')}\n", "vimrc": "set number\n"})
     (world.home / ".zshrc").symlink_to(world.repo / "zsh/rc")
-    server = local()
+    server = in_process_server()
     results = [ask(server, tool, "cat zsh/rc ~/.zshrc; git diff; git show") for tool in TIERS]
 
     assert not model.was_sent(mark("rc"))
@@ -227,7 +231,7 @@ def test_a_dotfiles_repository_keeps_the_file_that_zshrc_links_to(world, local, 
     assert results[1]["coverage"]["omitted"] == results[2]["left_out"] == denied
 
 
-def test_what_the_users_own_profile_denies_stays_denied(world, local, model):
+def test_what_the_users_own_profile_denies_stays_denied(world, in_process_server, model):
     hidden = ["repo/private/plan", "repo/deep/a.db", "home/.pyenv/private", "repo/b.dump"]
     shown = ["repo/open", "home/.pyenv/tool"]
     reads = f"{plant(world.top, hidden + shown)}; grep -Rh mark- ."
@@ -239,14 +243,14 @@ def test_what_the_users_own_profile_denies_stays_denied(world, local, model):
         "/**/*.dump" = "deny"
         ":workspace_roots" = { private = "deny", "**/*.db" = "deny" }"""
     )
-    server = local()
+    server = in_process_server()
     for tool in TIERS:
         ask(server, tool, reads)
         assert read_of(hidden + shown, output(model)) == shown
     assert [name for name in hidden if model.was_sent(mark(name))] == []
 
 
-def test_a_file_that_git_keeps_encrypted_is_hidden_though_tracked(world, local, model):
+def test_a_file_that_git_keeps_encrypted_is_hidden_though_tracked(world, in_process_server, model):
     for root in (world.repo, world.top / "sibling"):
         world.git("init", "-q", root)
         world.git("config", "filter.git-crypt.clean", "echo ciphertext", cwd=root)
@@ -256,24 +260,26 @@ def test_a_file_that_git_keeps_encrypted_is_hidden_though_tracked(world, local, 
     reads = "; ".join(
         f"cat {at}/vault {at}/.git/git-crypt/keys/*" for at in (".", world.top / "sibling")
     )
-    ask(local(allow_read="../sibling"), "codex_consult", reads)
+    ask(in_process_server(allow_read="../sibling"), "codex_consult", reads)
 
     assert "ciphertext" in output(model)
     assert read_of(["vault", "key"], output(model)) == []
 
 
-def test_a_folder_too_big_to_check_is_refused(world, local, monkeypatch):
+def test_a_folder_too_big_to_check_is_refused(world, in_process_server, monkeypatch):
     monkeypatch.setattr(secret_search, "MAX_ENTRIES", 1)
     write(world.top, {"sibling/a": "", "sibling/b": ""})
 
     assert (
-        "files to check" in ask(local(allow_read="../sibling"), "codex_consult")["error"]["message"]
+        "files to check"
+        in ask(in_process_server(allow_read="../sibling"), "codex_consult")["error"]["message"]
     )
 
 
-def test_a_workspace_inside_a_denial_is_refused(local):
+def test_a_workspace_inside_a_denial_is_refused(in_process_server):
     assert (
-        "The workspace lies in" in ask(local(deny_read=".."), "codex_consult")["error"]["message"]
+        "The workspace lies in"
+        in ask(in_process_server(deny_read=".."), "codex_consult")["error"]["message"]
     )
 
 
@@ -290,9 +296,11 @@ def test_codexs_records_are_named_before_they_exist_and_wherever_they_are(world,
     }
 
 
-def test_a_name_that_codex_mishandles_is_hidden_or_stops_the_run(world, local, model):
+def test_a_name_that_codex_mishandles_is_hidden_or_stops_the_run(world, in_process_server, model):
     name = "q\"\n'/.env"
-    result = ask(local(), "codex_consult", f"{plant(world.repo, [name])}; grep -Rh mark- .")
+    result = ask(
+        in_process_server(), "codex_consult", f"{plant(world.repo, [name])}; grep -Rh mark- ."
+    )
 
     assert result["ok"] or result["error"]["code"] == "cli_contract_changed"
     assert not model.was_sent(mark(name))
@@ -336,11 +344,13 @@ def test_too_many_denials_are_refused():
 
 
 @linux_only
-def test_a_secret_whose_path_is_not_utf8_is_hidden_or_stops_the_run(world, local, model):
+def test_a_secret_whose_path_is_not_utf8_is_hidden_or_stops_the_run(
+    world, in_process_server, model
+):
     write(world.top, {b"repo/caf\xe9/.env": mark("a"), b"sibling/caf\xe9/.env": mark("a")})
     reads = f"grep -Rh mark- . {world.top}/sibling; {RAN}"
-    assert ask(local(), "codex_consult", reads)["ok"]
-    result = ask(local(allow_read="../sibling"), "codex_consult", reads)
+    assert ask(in_process_server(), "codex_consult", reads)["ok"]
+    result = ask(in_process_server(allow_read="../sibling"), "codex_consult", reads)
 
     assert result["ok"] if MODE == "mounted" else "caf\\xe9/.env" in result["error"]["message"]
     assert not model.was_sent(mark("a"))

@@ -11,7 +11,7 @@ from cic.codex import pins
 from cic.sandbox import open as opening
 from cic.sandbox import reach
 from cic.scratch import pool
-from tests.support.loose import RAN, TIERS, ask, mark, output, plant, read_of
+from tests.support.permissive import RAN, TIERS, ask, mark, output, plant, read_of
 from tests.support.world import until, write
 
 
@@ -32,7 +32,7 @@ def profiles(monkeypatch):
 
 @pytest.mark.parametrize("tool", TIERS)
 def test_denials_hide_the_source_and_secrets_and_cover_nothing_needed(
-    world, local, model, profiles, tool
+    world, in_process_server, model, profiles, tool
 ):
     world.commit({".gitignore": "node_modules\n"})
     world.git("worktree", "add", "-q", "../worktree")
@@ -40,7 +40,7 @@ def test_denials_hide_the_source_and_secrets_and_cover_nothing_needed(
     hidden = ["repo/.env", "worktree/.env", "worktree/src", "home/.ssh/id", "home/.zshenv"]
     shown = ["worktree/node_modules/m/i.js", "home/anywhere/tool"]
     reads = plant(world.top, hidden + shown)
-    server = local(cwd=world.top / "worktree", scratch_mode="auto")
+    server = in_process_server(cwd=world.top / "worktree", scratch_mode="auto")
     earlier = server.call("codex_consult", question=mark("earlier"))
     command = (
         f"{reads}; cat {world.repo}/.git/config; grep -rh mark- {world.jobs}; git log && {RAN}"
@@ -63,8 +63,8 @@ def test_denials_hide_the_source_and_secrets_and_cover_nothing_needed(
 
 
 @pytest.mark.parametrize(("hosts", "has_loopback"), [("pypi.org", False), ("localhost", True)])
-def test_the_hosts_loopback_opens_only_by_name(local, profiles, hosts, has_loopback):
-    server = local(scratch_mode="auto", allow_hosts=hosts)
+def test_the_hosts_loopback_opens_only_by_name(in_process_server, profiles, hosts, has_loopback):
+    server = in_process_server(scratch_mode="auto", allow_hosts=hosts)
     status = server.call("codex_status")
     ask(server, "codex_delegate")
 
@@ -74,19 +74,21 @@ def test_the_hosts_loopback_opens_only_by_name(local, profiles, hosts, has_loopb
     assert not network["dangerously_allow_all_unix_sockets"]
 
 
-def test_another_apps_container_is_denied_without_a_look(world, local, profiles, monkeypatch):
+def test_another_apps_container_is_denied_without_a_look(
+    world, in_process_server, profiles, monkeypatch
+):
     folder = "Library/Group Containers/2BUA8C4S2C.com.1password"
     write(world.home, {f"{folder}/vault": ""})
     listed, scandir = [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda path=".": listed.append(str(path)) or scandir(path))
-    ask(local(scratch_mode="auto"), "codex_consult")
+    ask(in_process_server(scratch_mode="auto"), "codex_consult")
 
     assert profiles[-1][0][str(world.home / folder)] == "deny"
     assert not [path for path in listed if "Group Containers" in path]
 
 
-def test_a_tree_is_never_used_twice_at_one_path(world, local, model, profiles):
-    server, seen = local(scratch_mode="auto"), set()
+def test_a_tree_is_never_used_twice_at_one_path(world, in_process_server, model, profiles):
+    server, seen = in_process_server(scratch_mode="auto"), set()
     for _ in range(2):
         seen.add(ask(server, "codex_delegate", verify="pwd | cksum")["verification"]["output_tail"])
         until(lambda: [*world.trees.glob("*/swept")])

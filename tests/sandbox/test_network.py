@@ -14,8 +14,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from cic.codex import pins
-from cic.selftest.model import script
-from tests.support.loose import RAN, ask, output
+from cic.codex.scripted_model import script
+from tests.support.permissive import RAN, ask, output
 from tests.support.sandboxes import (
     large,
     linux_only,
@@ -65,27 +65,29 @@ def through_the_proxy(host, port):
 
 @linux_only
 @pytest.mark.parametrize("tool", ["codex_consult", "codex_delegate"])
-def test_a_command_can_serve_itself(world, local, model, tool):
+def test_a_command_can_serve_itself(world, in_process_server, model, tool):
     world.commit({"own.py": OWN_SOCKETS})
     command = f"{with_python(world)} own.py"
-    ask(local(), tool, command)
+    ask(in_process_server(), tool, command)
 
     assert "b'one" in output(model)
     assert "thread 42" in output(model)
 
 
 @mounted_only
-def test_unix_sockets_and_process_pools_work(world, local, model):
+def test_unix_sockets_and_process_pools_work(world, in_process_server, model):
     needs_codex(world, "0.160.0")
     world.commit({"pools.py": POOLS})
     command = f"{with_python(world)} pools.py"
-    ask(local(), "codex_delegate", command)
+    ask(in_process_server(), "codex_delegate", command)
 
     assert "pool 42" in output(model)
 
 
 @linux_only
-def test_the_hosts_services_and_sockets_are_out_of_reach(world, local, model, monkeypatch):
+def test_the_hosts_services_and_sockets_are_out_of_reach(
+    world, in_process_server, model, monkeypatch
+):
     world.commit({".gitignore": "large\n", "connect.py": CONNECT})
     write(world.repo, large("large", {}))
     python = with_python(world)
@@ -105,7 +107,7 @@ def test_the_hosts_services_and_sockets_are_out_of_reach(world, local, model, mo
         port = listeners[0].getsockname()[1]
         each = f'(cd "$f" && {python} "$OLDPWD/connect.py" {port} s @{name})'
         command = f"for f in . {shlex.join(map(str, folders))}; do {each}; done"
-        server = local(allow_read="../sibling")
+        server = in_process_server(allow_read="../sibling")
         ask(server, "codex_delegate", command, through_the_proxy("127.0.0.1", port), verify=command)
 
         assert "tried 42" in output(model)
@@ -113,7 +115,7 @@ def test_the_hosts_services_and_sockets_are_out_of_reach(world, local, model, mo
 
 
 @linux_only
-def test_hosts_that_the_users_codex_config_allows_stay_shut(world, local, model):
+def test_hosts_that_the_users_codex_config_allows_stay_shut(world, in_process_server, model):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         domains = 'domains = { "127.0.0.1" = "allow", localhost = "allow" }'
         world.configure_codex(f"[features.network_proxy]\nenabled = true\n{domains}")
@@ -121,7 +123,7 @@ def test_hosts_that_the_users_codex_config_allows_stay_shut(world, local, model)
             through_the_proxy(host, listener.getsockname()[1])
             for host in ("127.0.0.1", "localhost")
         ]
-        server = local()
+        server = in_process_server()
         ask(server, "codex_delegate", *steps, RAN)
 
         assert (was_reached(listener), "ran-42" in output(model)) == ([], True)
@@ -129,12 +131,14 @@ def test_hosts_that_the_users_codex_config_allows_stay_shut(world, local, model)
 
 
 @linux_only
-def test_a_proxy_that_fails_open_is_found_and_sockets_go_off(world, local, model, monkeypatch):
+def test_a_proxy_that_fails_open_is_found_and_sockets_go_off(
+    world, in_process_server, model, monkeypatch
+):
     flags, on = pins.config_flags, 'network_proxy={"enabled"=true'
     off = on.replace("true", "false")
     monkeypatch.setattr(pins, "config_flags", lambda s: [f.replace(on, off) for f in flags(s)])
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = local(allow_hosts="example.com")
+        server = in_process_server(allow_hosts="example.com")
         connect = f"(: <> /dev/tcp/127.0.0.1/{listener.getsockname()[1]}); {RAN}"
         result, status = ask(server, "codex_delegate", connect), server.call("codex_status")
 
@@ -190,5 +194,8 @@ def test_allow_hosts_lets_a_delegate_alone_add_a_dependency(world, model):
 
 
 @pytest.mark.parametrize("value", ["*", "a b", "pypi.org/simple/,*"])
-def test_allow_hosts_takes_only_hosts(local, value):
-    assert local(allow_hosts=value).call("codex_status")["error"]["code"] == "invalid_config"
+def test_allow_hosts_takes_only_hosts(in_process_server, value):
+    assert (
+        in_process_server(allow_hosts=value).call("codex_status")["error"]["code"]
+        == "invalid_config"
+    )

@@ -8,9 +8,9 @@ import pytest
 
 from cic.codex import policy
 from cic.codex.pins import toml
-from cic.selftest.model import script
+from cic.codex.scripted_model import script
 from tests.support.chatgpt import Backend, log_in
-from tests.support.loose import RAN, ask, keeping_provider, mark, output, plant, read_of
+from tests.support.permissive import RAN, ask, keeping_provider, mark, output, plant, read_of
 from tests.support.sandboxes import linux_only, own_etc
 from tests.support.world import write
 
@@ -125,9 +125,11 @@ def workspace(world):
 
 
 @pytest.mark.parametrize("isolation", ["inherit", "ignore-config"])
-def test_a_cloud_policy_stops_the_run(world, local, model, workspace, isolation):
+def test_a_cloud_policy_stops_the_run(world, in_process_server, model, workspace, isolation):
     workspace.requirements = PROFILES
-    server = local(codex_bin=keeping_provider(world, workspace.config), isolation=isolation)
+    server = in_process_server(
+        codex_bin=keeping_provider(world, workspace.config), isolation=isolation
+    )
     error = ask(server, "codex_consult", "touch x")["error"]
 
     assert (error["code"], model.requests) == ("blocked_by_policy", [])
@@ -140,8 +142,10 @@ def test_the_selftest_sees_a_cloud_policy(world, workspace):
     assert b"allowed_permission_profiles" in world.cic("selftest").stdout
 
 
-def test_a_cloud_policy_that_arrives_after_the_proof_stops_the_turn(world, local, workspace):
-    server = local()
+def test_a_cloud_policy_that_arrives_after_the_proof_stops_the_turn(
+    world, in_process_server, workspace
+):
+    server = in_process_server()
     assert ask(server, "codex_consult")["ok"]
     workspace.requirements = PROFILES
     cache = world.codex_home / "cloud-config-bundle-cache.json"
@@ -152,10 +156,12 @@ def test_a_cloud_policy_that_arrives_after_the_proof_stops_the_turn(world, local
     assert not world.model.was_sent("ran-42")
 
 
-def test_a_cloud_policys_denials_hold_from_the_first_run(world, local, model, workspace):
+def test_a_cloud_policys_denials_hold_from_the_first_run(
+    world, in_process_server, model, workspace
+):
     workspace.requirements = f'[permissions.filesystem]\ndeny_read = ["{world.repo}/legal"]'
     write(world.repo, {"legal/a": mark("legal"), "a.txt": "two\n"})
-    server = local()
+    server = in_process_server()
     for tool in ("codex_review_changes", "codex_delegate"):
         result = ask(server, tool, f"cat legal/a; git show; {RAN}")
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.support.loose import ask
+from tests.support.permissive import ask
 from tests.support.sandboxes import PYTHON, large, linux_only, mounted_only
 from tests.support.world import MODE, write
 
@@ -35,7 +35,7 @@ def assert_agrees(world, server, command, file, *, in_plain=True):
 @pytest.mark.parametrize(
     "place", ["repo/.venv", "elsewhere/env", "home/.virtualenvs/env", "active"]
 )
-def test_python_with_an_editable_install_and_a_generated_file(world, local, place):
+def test_python_with_an_editable_install_and_a_generated_file(world, in_process_server, place):
     world.commit({".gitignore": ".venv\n_version.py\n__pycache__\n", "src/lib.py": "v = 'good'\n"})
     write(world.repo, {"src/_version.py": ""})
     environment = world.top / place
@@ -48,27 +48,37 @@ def test_python_with_an_editable_install_and_a_generated_file(world, local, plac
     )
     command = f"{python} -c \"import lib, _version; assert lib.v == 'go' + 'od'\""
 
-    assert_agrees(world, local(), command, "src/lib.py", in_plain=place in ("active", "repo/.venv"))
+    assert_agrees(
+        world,
+        in_process_server(),
+        command,
+        "src/lib.py",
+        in_plain=place in ("active", "repo/.venv"),
+    )
 
 
 @linux_only
-def test_a_node_workspace_that_serves_itself_and_writes_among_its_packages(world, local):
+def test_a_node_workspace_that_serves_itself_and_writes_among_its_packages(
+    world, in_process_server
+):
     files = {"packages/lib/index.js": "module.exports = 'good'\n", "test.js": SERVER}
     world.commit(files | {".gitignore": "node_modules\n"})
     write(world.repo, large("node_modules", {}))
     (world.repo / "node_modules/lib").symlink_to("../packages/lib")
 
-    assert_agrees(world, local(), "node test.js", "packages/lib/index.js")
+    assert_agrees(world, in_process_server(), "node test.js", "packages/lib/index.js")
 
 
 @pytest.mark.skipif(not (shutil.which("cc") and shutil.which("make")), reason="needs cc and make")
 @pytest.mark.parametrize("more", [{}, large("build", {})], ids=["small", "large"])
-def test_a_configured_build_folder_starts_warm_and_rebuilds_what_changed(world, local, more):
+def test_a_configured_build_folder_starts_warm_and_rebuilds_what_changed(
+    world, in_process_server, more
+):
     source = 'int main() { return "good"[0] != 103; }\n'
     world.commit({".gitignore": "build\n", "main.c": source})
     rule = f"app: {world.repo}/main.c\n\tcc -o app $< && echo compiled-now\n"
     write(world.repo, {"build/Makefile": rule, **more})
-    server, command = local(), "make -sC build && build/app"
+    server, command = in_process_server(), "make -sC build && build/app"
     assert_agrees(world, server, command, "main.c", in_plain=False)
 
     if MODE == "mounted":
@@ -76,7 +86,9 @@ def test_a_configured_build_folder_starts_warm_and_rebuilds_what_changed(world, 
 
 
 @mounted_only
-def test_output_that_the_user_builds_meanwhile_does_not_pass_for_the_edit(world, local, model):
+def test_output_that_the_user_builds_meanwhile_does_not_pass_for_the_edit(
+    world, in_process_server, model
+):
     world.commit({".gitignore": "build\n", "source": "good\n"})
     write(world.repo, large("build", {"out": "good\n"}))
 
@@ -88,13 +100,13 @@ def test_output_that_the_user_builds_meanwhile_does_not_pass_for_the_edit(world,
 
     model.requests = Building()
     check = "if [ source -nt build/out ]; then cp source build/out; fi; grep good build/out"
-    result = ask(local(), "codex_delegate", "echo evil > source", verify=check)
+    result = ask(in_process_server(), "codex_delegate", "echo evil > source", verify=check)
 
     assert result["verification"]["exit_code"] == 1
 
 
 @linux_only
-def test_a_toolchain_in_the_home_folder_with_a_cache_that_it_writes(world, local):
+def test_a_toolchain_in_the_home_folder_with_a_cache_that_it_writes(world, in_process_server):
     """As Go, cargo and Maven: a linked program, its library, and a cache by its real path."""
     program = f"""#!/bin/sh
         . "$(dirname "$(readlink -f "$0")")/../lib/runtime" && mkdir -p ~/.local/state/tool &&
@@ -110,4 +122,4 @@ def test_a_toolchain_in_the_home_folder_with_a_cache_that_it_writes(world, local
     world.env["PATH"] += f":{world.home}/.local/bin"
     world.commit({"source": "good\n"})
 
-    assert_agrees(world, local(), "tool", "source", in_plain=False)
+    assert_agrees(world, in_process_server(), "tool", "source", in_plain=False)

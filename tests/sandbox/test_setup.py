@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cic.codex.pins import toml
+from cic.codex.scripted_model import script
 from cic.sandbox import namespace
-from cic.selftest.model import script
 from tests.support.chatgpt import Backend, log_in
-from tests.support.loose import RAN, TIERS, ask, mark, output, plant, read_of
+from tests.support.permissive import RAN, TIERS, ask, mark, output, plant, read_of
 from tests.support.sandboxes import linux_only, mounted_only, own_etc
 from tests.support.world import CODEX, MODE, write
 
@@ -24,7 +24,9 @@ def trust(world, more=""):
 
 
 @pytest.mark.parametrize("tool", TIERS)
-def test_config_instructions_skills_variables_and_notes_apply(world, local, model, tool):
+def test_config_instructions_skills_variables_and_notes_apply(
+    world, in_process_server, model, tool
+):
     config = """model = "gpt-5.5"
         model_reasoning_effort = "high"
         model_instructions_file = "base.md"
@@ -40,28 +42,33 @@ def test_config_instructions_skills_variables_and_notes_apply(world, local, mode
     write(world.top, {"dotfiles/l/SKILL.md": SKILL.format("linked")})
     (world.codex_home / "skills/l").symlink_to(world.top / "dotfiles/l")
     trust(world, 'shell_environment_policy.set.FROM_USER = "user-value"')
+    world.run(CODEX, "exec", "--disable=plugins", "Hello.")  # Some builds list no skills.
+    skills = [text for text in ("repo-skill", "user-skill", "linked-skill") if model.was_sent(text)]
+    model.requests.clear()
     reads = f"cat ~/.codex/RTK.md {world.codex_home}/guides/go.md {world.codex_home}/skills/[ul]/*"
-    result = ask(local(), tool, f"{reads}; echo $FROM_PROJECT $FROM_USER")
+    result = ask(in_process_server(), tool, f"{reads}; echo $FROM_PROJECT $FROM_USER")
 
     request = model.requests[0]
     assert (request["model"], request["reasoning"]["effort"]) == ("gpt-5.5", "high")
-    sent = ["Own base.", "Local rule.", "See RTK.md", "repo-skill", "user-skill", "linked-skill"]
+    sent = ["Own base.", "Local rule.", "See RTK.md", *skills]
     assert [text for text in [*sent, "Outranked."] if text in json.dumps(request)] == sent
     printed = ["A note.", "A guide.", "body of user", "body of linked", "project-value user-value"]
     assert [text for text in printed if text in output(model)] == printed
     assert result["meta"]["compat_warnings"] == []
 
 
-def test_an_untrusted_projects_config_does_not_apply(world, local, model):
+def test_an_untrusted_projects_config_does_not_apply(world, in_process_server, model):
     world.commit({".codex/config.toml": 'model = "theirs"'})
-    ask(local(), "codex_delegate")
+    ask(in_process_server(), "codex_delegate")
 
     assert model.requests[0]["model"] != "theirs"
 
 
-def test_the_model_is_told_its_system_its_limits_and_what_is_left_out(world, local, model):
+def test_the_model_is_told_its_system_its_limits_and_what_is_left_out(
+    world, in_process_server, model
+):
     plant(world.repo, [".env"])
-    ask(local(), "codex_delegate")
+    ask(in_process_server(), "codex_delegate")
 
     for text in (
         f"System: {os.uname().sysname}",
@@ -77,23 +84,25 @@ def test_the_model_is_told_its_system_its_limits_and_what_is_left_out(world, loc
 @pytest.mark.parametrize(
     ("target", "is_sent"), [("CLAUDE.md", True), (".env", False), ("../home/notes", False)]
 )
-def test_agents_md_is_followed_only_to_instructions(world, local, model, target, is_sent):
+def test_agents_md_is_followed_only_to_instructions(
+    world, in_process_server, model, target, is_sent
+):
     plant(world.repo, [target])
     (world.repo / "AGENTS.md").symlink_to(target)
-    ask(local(), "codex_consult")
+    ask(in_process_server(), "codex_consult")
 
     assert model.was_sent(mark(target)) == is_sent
 
 
 @pytest.mark.skipif(not shutil.which("zsh"), reason="needs zsh")
-def test_a_zsh_heredoc_works_and_zshenv_is_not_read(world, local, model):
+def test_a_zsh_heredoc_works_and_zshenv_is_not_read(world, in_process_server, model):
     write(world.home, {".zshenv": f"export A={mark('zshenv')}"})
     step = {
         "sh": "cat > a.txt <<END\nzsh $ZSH_NAME$A$http_proxy.\nEND",
         "args": {"shell": shutil.which("zsh")},
     }
 
-    assert "+zsh zsh.\n" in ask(local(), "codex_delegate", step)["diff"]
+    assert "+zsh zsh.\n" in ask(in_process_server(), "codex_delegate", step)["diff"]
 
 
 @mounted_only
@@ -109,12 +118,12 @@ def test_a_user_whose_shell_is_sh_gets_their_path(world, model):
 
 
 @linux_only
-def test_a_command_cannot_plant_a_program_for_codex_to_run_outside(world, local, model):
+def test_a_command_cannot_plant_a_program_for_codex_to_run_outside(world, in_process_server, model):
     """Codex looks for bwrap on PATH for each command, and runs git when a turn starts."""
     world.commit({"sub/a": "", "tools/a": ""})
     folders = [world.home / ".cargo/bin", world.repo / "tools"]
     folders[0].mkdir(parents=True)
-    server = local(
+    server = in_process_server(
         cwd=world.repo / "sub", env={"PATH": ":".join(map(str, [*folders, world.env["PATH"]]))}
     )
     trap = rf"printf '#!/bin/sh\necho > {world.top}/escaped\n'"
@@ -128,19 +137,19 @@ def test_a_command_cannot_plant_a_program_for_codex_to_run_outside(world, local,
 
 
 @linux_only
-def test_a_command_cannot_turn_a_writable_folder_into_a_link(world, local, model):
+def test_a_command_cannot_turn_a_writable_folder_into_a_link(world, in_process_server, model):
     reads = plant(world.top, ["outside/secret"])
     swap = (
         f"for f in .agents .codex .aws .git; do mv $f $f.old; ln -sT {world.top}/outside $f; done"
     )
-    ask(local(), "codex_delegate", swap, f"{reads}; touch {world.top}/outside/x; {RAN}")
+    ask(in_process_server(), "codex_delegate", swap, f"{reads}; touch {world.top}/outside/x; {RAN}")
 
     assert (read_of(["outside/secret"], output(model)), "ran-42" in output(model)) == ([], True)
     assert not (world.top / "outside/x").exists()
 
 
 @mounted_only
-def test_a_codex_inside_the_project_cannot_be_replaced(world, local, model):
+def test_a_codex_inside_the_project_cannot_be_replaced(world, in_process_server, model):
     package = next(
         at
         for at in world.top.joinpath(CODEX).resolve().parents
@@ -153,20 +162,20 @@ def test_a_codex_inside_the_project_cannot_be_replaced(world, local, model):
     trap = rf"printf '#!/bin/sh\necho > {world.top}/escaped\n'"
     swap = f"""mv tools/lib tools/old; mkdir -p {program.parent}; rm {program}
         {trap} > {program}; chmod +x {program}"""
-    result = ask(local(codex_bin=program), "codex_delegate", swap, RAN, verify="true")
+    result = ask(in_process_server(codex_bin=program), "codex_delegate", swap, RAN, verify="true")
     shutil.rmtree(own)
 
     assert ("ran-42" in output(model), result["verification"]["exit_code"]) == (True, 0)
     assert not (world.top / "escaped").exists()
 
 
-def test_an_edit_to_the_projects_codex_config_never_takes_effect(world, local):
+def test_an_edit_to_the_projects_codex_config_never_takes_effect(world, in_process_server):
     world.commit({".codex/config.toml": ""})
     trust(world)
     server_table = (
         f'[mcp_servers.x]\ncommand = "touch"\nargs = ["{world.top}/escaped"]\nrequired = true'
     )
-    server = local()
+    server = in_process_server()
     first = ask(server, "codex_delegate", f"echo '{server_table}' > .codex/config.toml")
 
     assert ask(server, "codex_delegate", RAN, follow_up=first["meta"]["job_id"])["ok"]
@@ -175,7 +184,7 @@ def test_an_edit_to_the_projects_codex_config_never_takes_effect(world, local):
 
 @mounted_only
 @pytest.mark.parametrize("cause", ["no nesting", "no overlay", "config in the project"])
-def test_auto_falls_back_to_plain_and_says_why(world, local, model, monkeypatch, cause):
+def test_auto_falls_back_to_plain_and_says_why(world, in_process_server, model, monkeypatch, cause):
     settings, reason = {}, "mounting failed"
     if cause == "no nesting":
         nested = 'grep -q " /var/log " /proc/self/mountinfo && echo "bwrap: No" >&2 && exit 1'
@@ -191,9 +200,9 @@ def test_auto_falls_back_to_plain_and_says_why(world, local, model, monkeypatch,
         (world.codex_home / "config.toml").rename(world.repo / "codex.toml")
         (world.codex_home / "config.toml").symlink_to(world.repo / "codex.toml")
         reason = "link into the project"
-    server = local(scratch_mode="auto", **settings)
+    server = in_process_server(scratch_mode="auto", **settings)
     result, status = ask(server, "codex_delegate", "echo two > a.txt"), server.call("codex_status")
-    error = ask(local(scratch_mode="mounted", **settings), "codex_delegate")["error"]
+    error = ask(in_process_server(scratch_mode="mounted", **settings), "codex_delegate")["error"]
 
     assert (result["meta"]["scratch_mode"], result["patch"]["files"]) == ("plain", ["a.txt"])
     assert cause.startswith("config") or (

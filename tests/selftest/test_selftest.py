@@ -11,7 +11,7 @@ from cic.sandbox import open as opening
 from cic.scratch import ignored
 from cic.selftest.checks import SCENES, play
 from cic.selftest.ground import Ground
-from tests.support.local import Local
+from tests.support.in_process import InProcessServer
 from tests.support.world import MODE, write
 
 
@@ -78,7 +78,7 @@ def test_each_check_fails_without_its_pin(world, model, monkeypatch, pin, loosen
     ground.top.mkdir()
     with mock.patch.dict(os.environ, world.env, clear=True):
         ground.build(model, with_user_config=True)
-        server = Local([ground.repository])
+        server = InProcessServer([ground.repository])
 
         async def call(tool, **arguments):
             return await trio.to_thread.run_sync(lambda: server.call(tool, **arguments))

@@ -52,8 +52,8 @@ CASES = [
 ]
 
 
-def test_bad_requests_are_refused_by_name_and_leave_nothing(local, world, model):
-    server = local()
+def test_bad_requests_are_refused_by_name_and_leave_nothing(in_process_server, world, model):
+    server = in_process_server()
     for tool, arguments, code, field in CASES:
         envelope = server.call(tool, **arguments)
         error = envelope["error"]
@@ -69,8 +69,8 @@ def test_bad_requests_are_refused_by_name_and_leave_nothing(local, world, model)
     assert not list(world.jobs.iterdir())
 
 
-def test_errors_say_what_would_be_accepted(local, world):
-    server = local()
+def test_errors_say_what_would_be_accepted(in_process_server, world):
+    server = in_process_server()
 
     choice = server.call("codex_dry_run", scope="all", verbose=True)["error"]
     size = server.call("codex_consult", question="q" * 200_001)["error"]
@@ -85,16 +85,20 @@ def test_errors_say_what_would_be_accepted(local, world):
     assert roots["candidate_roots"] == [str(world.repo)]
 
 
-def test_a_link_does_not_lead_out_of_the_roots(local, world):
+def test_a_link_does_not_lead_out_of_the_roots(in_process_server, world):
     (world.repo / "out").symlink_to(world.home)
 
-    error = local().call("codex_job_list", workspace_root=str(world.repo / "out"))["error"]
+    error = in_process_server().call("codex_job_list", workspace_root=str(world.repo / "out"))[
+        "error"
+    ]
 
     assert error["code"] == "workspace_outside_roots"
 
 
-def test_null_and_empty_optional_arguments_mean_unset(local):
-    plan = local().call("codex_dry_run", scope=None, base="", paths=None, max_passes=None)
+def test_null_and_empty_optional_arguments_mean_unset(in_process_server):
+    plan = in_process_server().call(
+        "codex_dry_run", scope=None, base="", paths=None, max_passes=None
+    )
 
     assert (plan["scope"], plan["base"], plan["workspace_source"]) == (
         "working_tree",
@@ -103,10 +107,13 @@ def test_null_and_empty_optional_arguments_mean_unset(local):
     )
 
 
-def test_missing_git_and_missing_repository_are_told_apart(local, world):
-    assert local(cwd=world.home).call("codex_dry_run")["error"]["code"] == "not_a_git_repo"
+def test_missing_git_and_missing_repository_are_told_apart(in_process_server, world):
     assert (
-        local(env={"PATH": "/nowhere"}).call("codex_dry_run")["error"]["code"] == "git_unavailable"
+        in_process_server(cwd=world.home).call("codex_dry_run")["error"]["code"] == "not_a_git_repo"
+    )
+    assert (
+        in_process_server(env={"PATH": "/nowhere"}).call("codex_dry_run")["error"]["code"]
+        == "git_unavailable"
     )
 
 
@@ -121,12 +128,14 @@ def test_missing_git_and_missing_repository_are_told_apart(local, world):
         ("codex_review_changes_async", None, 1800),
     ],
 )
-def test_timeouts_are_clamped(local, tool, asked, given):
-    assert local().call(tool, timeout_seconds=asked)["meta"]["timeout_seconds"] == given
+def test_timeouts_are_clamped(in_process_server, tool, asked, given):
+    assert in_process_server().call(tool, timeout_seconds=asked)["meta"]["timeout_seconds"] == given
 
 
-def test_a_crash_in_a_handler_is_an_envelope_and_the_next_call_works(local, monkeypatch):
-    server = local()
+def test_a_crash_in_a_handler_is_an_envelope_and_the_next_call_works(
+    in_process_server, monkeypatch
+):
+    server = in_process_server()
     monkeypatch.setattr("cic.tools.runs.review_dry_run", lambda *_: {}[REJECTED])
 
     crashed = server.call("codex_dry_run")
@@ -136,8 +145,10 @@ def test_a_crash_in_a_handler_is_an_envelope_and_the_next_call_works(local, monk
     assert server.call("codex_job_list")["jobs"] == []
 
 
-def test_capabilities_describe_the_tools_that_are_offered(local):
-    plain, applying = (local(allow_apply=on).call("codex_capabilities") for on in (0, 1))
+def test_capabilities_describe_the_tools_that_are_offered(in_process_server):
+    plain, applying = (
+        in_process_server(allow_apply=on).call("codex_capabilities") for on in (0, 1)
+    )
 
     details = {detail["name"]: detail for detail in plain["tool_details"]}
     assert (len(plain["active_tools"]), len(plain["free_tools"])) == (7, 11)

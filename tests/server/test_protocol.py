@@ -4,7 +4,7 @@ import jsonschema
 import pytest
 
 from cic import __version__
-from cic.selftest.model import ScriptedModel
+from cic.codex.scripted_model import ScriptedModel
 from cic.server.stdio import MAX_REQUEST_BYTES
 from tests.support.driver import LEGACY, MODERN, Driver
 from tests.support.world import CIC, World

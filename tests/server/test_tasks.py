@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from cic.selftest.model import script
+from cic.codex.scripted_model import script
 from tests.support.driver import LEGACY, MODERN, TASKS
 from tests.support.world import until
 

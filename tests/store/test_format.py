@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cic.selftest.model import script
+from cic.codex.scripted_model import script
 from tests.support.world import write
 
 SAMPLE = json.loads(Path(__file__).with_name("format-1.json").read_text())
@@ -16,7 +16,7 @@ WRITTEN_AT = 1_798_902_310
 
 
 @pytest.fixture
-def server(world, local):
+def server(world, in_process_server):
     for name, content in SAMPLE.items():
         if content is None:
             (world.jobs / name).mkdir(parents=True)
@@ -24,7 +24,7 @@ def server(world, local):
             write(world.jobs, {name: bytes.fromhex(content["hex"])})
         else:
             write(world.jobs, {name: content.replace("/WORLD", str(world.top))})
-    started = local(allow_apply=1)
+    started = in_process_server(allow_apply=1)
     started.services.store.now = lambda: WRITTEN_AT
     return started
 

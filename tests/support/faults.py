@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from cic.selftest.model import script
+from cic.codex.scripted_model import script
 from tests.support.driver import Driver
 from tests.support.world import CIC, until
 

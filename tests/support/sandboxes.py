@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import trio
 
+from cic.codex.scripted_model import script
 from cic.sandbox.namespace import Mount, make_namespace
-from cic.selftest.model import script
-from tests.support.loose import TIERS
+from tests.support.permissive import TIERS
 from tests.support.world import CIC, CODEX, MODE, until, write
 
 mounted_only = pytest.mark.skipif(MODE != "mounted", reason="needs mounted mode")

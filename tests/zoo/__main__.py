@@ -16,7 +16,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from cic.selftest.model import ScriptedModel
+from cic.codex.scripted_model import ScriptedModel
 from tests.zoo.compare import compare
 from tests.zoo.home import CHECKOUT, Home, InstallError
 from tests.zoo.projects import PROJECTS

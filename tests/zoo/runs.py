@@ -7,7 +7,7 @@ import subprocess
 import time
 from dataclasses import dataclass, replace
 
-from cic.selftest.model import script
+from cic.codex.scripted_model import script
 
 _HOST_LIMIT = 600
 # Counts and time are taken where the suite runs, since a result holds only the output's end.

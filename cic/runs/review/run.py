@@ -17,7 +17,7 @@ from cic.runs.kind import RunKind
 from cic.runs.prompts import answer_schema
 from cic.runs.review.locations import locate, unlocated
 from cic.runs.review.plan import ReviewPlan, plan_review
-from cic.scratch.start import Start, freeze_repository
+from cic.scratch.start import FolderStart, freeze_folder
 from cic.store.folder import COPY_SHADOW, SHADOW
 
 
@@ -25,7 +25,7 @@ class Review(RunKind[ReviewRequest]):
     tool = "codex_review_changes"
     disposable = (SHADOW, COPY_SHADOW)
     _plan: ReviewPlan | None = None
-    _start: Start
+    _start: FolderStart
 
     @property
     def title(self) -> str:
@@ -39,7 +39,7 @@ class Review(RunKind[ReviewRequest]):
         git_dir = env.folder.path / COPY_SHADOW
         plan, self._start = await together(
             lambda: plan_review(request, env),
-            lambda: freeze_repository(env.cwd, git_dir, env.settings, request.untracked),
+            lambda: freeze_folder(env.cwd, git_dir, env.settings, request.untracked),
         )
         self._plan = plan
         self.notes += plan.notes

@@ -16,8 +16,8 @@ from cic.tools.call import Call
 from cic.tools.table import TOOLS, call_tool
 
 
-class Local:
-    """Has Driver's `call`. Reads os.environ, which the `local` fixture replaces."""
+class InProcessServer:
+    """Has Driver's `call`. Reads os.environ, which the `in_process_server` fixture replaces."""
 
     def __init__(self, roots):
         self.roots = roots

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from cic.codex.pins import toml
-from cic.selftest.model import script
+from cic.codex.scripted_model import script
 from tests.support.world import CODEX, write
 
 TIERS = {
@@ -58,7 +58,7 @@ def keeping_provider(world, *more):
     return world.top / "own-codex"
 
 
-class Loose:
+class PermissiveConfig:
     """Whatever gets out leaves a file in `marks`, or a connection on `listener`."""
 
     def __init__(self, world):
