@@ -20,7 +20,7 @@ LEVELS = [
     {"scratch"},
     {"codex", "git"},
     {"store", "logs"},
-    {"config"},
+    {"config", "project_file"},
     {"contract"},
     {"base", "secrets"},
     {"__init__"},

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import orjson
@@ -45,6 +45,9 @@ class Launch:
     left_out: Sequence[Omission] = ()
     security_warnings: Sequence[str] = ()
     compat_warnings: Sequence[str] = ()
+    # The model for a turn that names none, and the one that the user's config has for reviews.
+    default_model: str | None = None
+    review_model: str | None = None
     cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)
     _has_briefed: bool = False
 
@@ -52,6 +55,7 @@ class Launch:
         """Build one turn. A thread's first prompt in this sandbox starts with the brief."""
         prompt = turn.prompt if turn.resume and self._has_briefed else self.brief + turn.prompt
         self._has_briefed = True
+        turn = replace(turn, model=turn.model or self.default_model)
         if turn.schema:
             schema = orjson.dumps(turn.schema)
             name = f"schema-{short_digest(schema.decode())}.json"

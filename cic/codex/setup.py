@@ -32,6 +32,7 @@ class Setup(Model):
     instruction_bytes: int = 32 * 2**10
     # The hosts that the user's own proxy settings allow.
     proxy_hosts: list[str] = []
+    review_model: str | None = None
     why_no_sockets: str | None = None
     # The top-level keys of managed config, which outranks the pins.
     managed_keys: list[str] = []
@@ -113,6 +114,7 @@ def _distil(build: Build, replies: Replies, kept: set[str]) -> Setup:
         variables={n: v if n in LOADER_VARIABLES else None for n, v in variables.items()},
         instruction_names=effective.get("project_doc_fallback_filenames") or [],
         instruction_bytes=effective["project_doc_max_bytes"],
+        review_model=effective.get("review_model"),
         proxy_hosts=[name for name, rule in hosts.items() if rule == "allow"],
         why_no_sockets=_why_no_sockets(build, requirements, combined(managed), hosts),
         managed_keys=sorted(combined(managed)),

@@ -257,6 +257,7 @@ def _launch(
         left_out=copy.omissions,
         security_warnings=warnings,
         compat_warnings=remarks,
+        review_model=setup.review_model,
     )
 
 
