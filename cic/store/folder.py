@@ -17,8 +17,9 @@ from cic.contract.errors import Failure
 from cic.contract.outcome import Outcome
 from cic.store.records import FORMAT, Record
 
-# Empty files. A process that does not hold the lock writes only these, and corrections.
-Mark = Literal["cancel", "read", "consumed", "applied"]
+# Small files, which a process may write without holding the lock.
+PatchMark = Literal["applied", "partly_applied", "discarded", "replaced", "settled"]
+Mark = Literal["cancel", "read", "consumed", PatchMark]
 
 SHADOW, COPY_SHADOW = "git", "copy.git"
 _RESERVE_BYTES = 256 * 2**10
@@ -151,8 +152,18 @@ class JobFolder:
         with contextlib.suppress(OSError):
             (self.path / "corrections").rmdir()
 
-    def mark(self, mark: Mark) -> None:
-        (self.path / mark).touch(0o600)
+    def mark(self, mark: Mark, by: str = "") -> None:
+        """Set a mark. `by` is the id of the job that caused it."""
+        if by:
+            write_atomically(self.path / mark, by.encode())
+        else:
+            (self.path / mark).touch(0o600)
+
+    def marked_by(self, mark: Mark) -> str:
+        return read_or_empty(self.path / mark).decode(errors="replace")
+
+    def unmark(self, mark: Mark) -> None:
+        remove(self.path / mark)
 
     def try_mark(self, mark: Mark) -> None:
         """Mark if the store allows it: reading a job must work on a read-only store."""
