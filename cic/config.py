@@ -81,6 +81,7 @@ class Settings(Model):
     model_config = ConfigDict(frozen=True)
 
     model: str | None = None
+    profile: Annotated[str, Field(pattern=r"^[\w-]+$")] | None = None
     reasoning_effort: Annotated[str, _lower] | None = None
     timeout_seconds: int = 180
     isolation: Annotated[Isolation, _lower] = "inherit"

@@ -18,12 +18,18 @@ install() (
   # The user's index and certificates apply. The pins of the project they are in do not.
   cd "$root"
   unset UV_PROJECT UV_WORKING_DIR UV_FROZEN UV_LOCKED UV_COMPILE_BYTECODE UV_BUILD_CONSTRAINT
+  unset UV_CONSTRAINT UV_OVERRIDE UV_REQUIRE_HASHES
   unset VIRTUAL_ENV PYTHONPATH PYTHONHOME
   mkdir -p "$data"
   build=$(mktemp -d "$data/build.XXXXXX")
   trap 'rm -rf "$build"' EXIT
+  # Not `uv sync`, which writes a lock file here: the host may keep this folder read-only.
+  uv venv --quiet --no-project --allow-existing --python '>=3.11' "$build"
   # Python compiles what the server imports, which is far less than all that is installed.
-  UV_PROJECT_ENVIRONMENT=$build uv sync --quiet --no-dev --python '>=3.11' --no-compile-bytecode
+  uv pip install --quiet --python "$build/bin/python" --no-compile-bytecode -r pyproject.toml
+  for packages in "$build"/lib/python*/site-packages; do
+    echo "$build/source" >"$packages/cic.pth"
+  done
   ln -s "$root" "$build/source"
   # Linked only once whole, so neither a crash nor a second session sees half of it.
   ln -sfn "$build" "$venv"
@@ -41,4 +47,5 @@ if [ "${CLAUDE_PLUGIN_OPTION_ALLOW_APPLY:-}" = true ]; then
   export CODEX_IN_CLAUDE_ALLOW_APPLY=1
 fi
 # -I keeps the current folder and PYTHONPATH off the import path.
+[ -w "$root/cic" ] || exec "$venv/bin/python" -I -X "pycache_prefix=$venv/pycache" -m cic "$@"
 exec "$venv/bin/python" -I -m cic "$@"

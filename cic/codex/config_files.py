@@ -13,6 +13,8 @@ import orjson
 import tomli
 
 from cic.base.files import read_or_empty
+from cic.config import variable
+from cic.contract.errors import Failure
 
 SYSTEM_FOLDER = Path("/etc/codex")
 _CLOUD_CACHE = "cloud-config-bundle-cache.json"
@@ -36,6 +38,20 @@ def table_in(text: bytes) -> dict[str, Any]:
 
 def user_config(home: Path) -> dict[str, Any]:
     return table_in(read_or_empty(home / "config.toml"))
+
+
+def profile_config(home: Path, name: str | None) -> dict[str, Any]:
+    """Read the file that `--profile` layers on. Codex itself ignores one that is missing."""
+    if not name:
+        return {}
+    path = home / f"{name}.config.toml"
+    try:
+        return _parse(path.read_bytes())
+    except OSError as error:
+        message = f"{variable('profile')} needs {path}: {error.strerror}."
+        raise Failure("invalid_config", message, field=variable("profile")) from None
+    except ValueError as error:
+        raise Failure("invalid_codex_config", f"{path} cannot be read: {error}") from None
 
 
 def dig(table: Any, *keys: str) -> dict[str, Any]:

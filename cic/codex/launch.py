@@ -42,6 +42,8 @@ class Launch:
     helper_env: Mapping[str, str] = field(default_factory=dict)
     # What the model must know about its sandbox and the project.
     brief: str = ""
+    # The files in `inputs` that go with the brief.
+    images: Sequence[str] = ()
     left_out: Sequence[Omission] = ()
     security_warnings: Sequence[str] = ()
     compat_warnings: Sequence[str] = ()
@@ -53,7 +55,11 @@ class Launch:
 
     def turn_command(self, turn: Turn, options: Sequence[str] = ()) -> Command:
         """Build one turn. A thread's first prompt in this sandbox starts with the brief."""
-        prompt = turn.prompt if turn.resume and self._has_briefed else self.brief + turn.prompt
+        prompt = turn.prompt
+        if not (turn.resume and self._has_briefed):
+            prompt = self.brief + prompt
+            # With `=`: given as two words, the option would swallow `resume`.
+            options = [*options, *(f"--image={self.inputs[1] / name}" for name in self.images)]
         self._has_briefed = True
         turn = replace(turn, model=turn.model or self.default_model)
         if turn.schema:

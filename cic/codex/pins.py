@@ -52,6 +52,8 @@ class Sandbox:
     # A trusted project's settings. Codex is not left to load them from a copy that it can edit.
     project_config: Mapping[str, Any] = field(default_factory=dict)
     mcp_servers_off: Sequence[str] = ()
+    # The name of one of the user's config files, to layer under the pins.
+    profile: str | None = None
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,10 @@ def profile_pins(filesystem: Mapping[str, Any], network: Mapping[str, Any]) -> d
     return {"default_permissions": name, "permissions": {name: profile}}
 
 
+def _profile_option(sandbox: Sandbox) -> list[str]:
+    return [f"--profile={sandbox.profile}"] if sandbox.profile else []
+
+
 def _sandbox_pins(build: Build, sandbox: Sandbox) -> dict[str, Any]:
     network = {"enabled": sandbox.proxy is not None, **(sandbox.proxy or {})}
     folders = (sandbox.cwd, *sandbox.cwd.parents)
@@ -165,7 +171,8 @@ def _sandbox_pins(build: Build, sandbox: Sandbox) -> dict[str, Any]:
 
 def sandbox_argv(build: Build, sandbox: Sandbox, command: Sequence[str]) -> list[str]:
     """Build the arguments for one command under the same rules as the model's, with no model."""
-    return ["sandbox", *config_flags(_sandbox_pins(build, sandbox)), "--", *command]
+    flags = config_flags(_sandbox_pins(build, sandbox))
+    return ["sandbox", *_profile_option(sandbox), *flags, "--", *command]
 
 
 def exec_argv(build: Build, sandbox: Sandbox, turn: Turn, options: Sequence[str]) -> list[str]:
@@ -182,6 +189,7 @@ def exec_argv(build: Build, sandbox: Sandbox, turn: Turn, options: Sequence[str]
         *("exec", "--json", "--skip-git-repo-check", "--ignore-rules", f"--cd={sandbox.cwd}"),
         *([] if turn.isolation == "inherit" else ["--ignore-user-config"]),
         *([f"--model={turn.model}"] if turn.model else []),
+        *_profile_option(sandbox),
         *config_flags(pins),
         *options,
         # Last: on older builds a flag after `resume` drops those before it.

@@ -8,7 +8,14 @@ from typing import Any
 
 from cic.base.files import read_or_empty
 from cic.codex import config_files
-from cic.codex.config_files import cloud_tables, dig, project_config_texts, table_in, user_config
+from cic.codex.config_files import (
+    cloud_tables,
+    dig,
+    profile_config,
+    project_config_texts,
+    table_in,
+    user_config,
+)
 from cic.codex.pins import DISABLED_FEATURES, merged
 from cic.contract.errors import Failure
 
@@ -61,9 +68,9 @@ def policy_denials(home: Path) -> list[str]:
     return [str(config_files.SYSTEM_FOLDER / os.path.expanduser(item)) for item in patterns]
 
 
-def profile_denials(home: Path, cwd: Path) -> list[str]:
+def profile_denials(home: Path, cwd: Path, profile: str | None) -> list[str]:
     """List what the user's default permission profile denies. Relative ones are the project's."""
-    own = merged(_system_table("config.toml"), user_config(home))
+    own = merged(_system_table("config.toml"), user_config(home), profile_config(home, profile))
     everything = merged(own, *map(table_in, project_config_texts(cwd)))
     patterns: list[str] = []
     # Each by itself, so that a project's config can add denials and lift none.

@@ -8,7 +8,7 @@ from typing import Any
 from cic.codex import pins, policy
 from cic.codex.app_server import Replies, ask_app_server
 from cic.codex.build import Build
-from cic.codex.config_files import cloud_tables, dig
+from cic.codex.config_files import cloud_tables, dig, profile_config
 from cic.codex.environment import LOADER_VARIABLES, codex_home
 from cic.codex.failures import startup_failure
 from cic.contract.common import Model
@@ -39,22 +39,27 @@ class Setup(Model):
 
 
 async def read_setup(
-    build: Build, env: Mapping[str, str], cwd: Path, kept_servers: Sequence[str]
+    build: Build,
+    env: Mapping[str, str],
+    cwd: Path,
+    kept_servers: Sequence[str],
+    profile: str | None,
 ) -> Setup:
     """Read the set-up. Raises `blocked_by_policy` where a policy would override a pin."""
+    layered = profile_config(codex_home(), profile)  # The app server takes no profile.
     requests = {
         "config/read": {"includeLayers": True, "cwd": str(cwd)},
         "configRequirements/read": None,
     }
     denied = dict.fromkeys(policy.policy_denials(codex_home()), "deny")
-    profile = pins.profile_pins({":minimal": "read", **denied}, {"enabled": False})
-    replies = await ask_app_server(build, env, requests, _SECONDS, profile)
+    permissions = pins.profile_pins({":minimal": "read", **denied}, {"enabled": False})
+    replies = await ask_app_server(build, env, requests, _SECONDS, permissions)
     if replies.results.keys() != requests.keys():
         raise _unanswered(replies)
     if failure := next(filter(None, map(policy.overridden_pin, replies.warnings)), None):
         raise failure
     try:
-        return _distil(build, replies, {name.casefold() for name in kept_servers})
+        return _distil(build, replies, {name.casefold() for name in kept_servers}, layered)
     except (ValueError, TypeError, KeyError, AttributeError):
         message = "Codex's report of its config is unreadable, so the pins cannot be checked."
         raise Failure("cli_contract_changed", message) from None
@@ -71,8 +76,9 @@ def _unanswered(replies: Replies) -> Failure:
     return Failure("codex_unavailable", f"Codex did not report its config. {failure}")
 
 
-def _distil(build: Build, replies: Replies, kept: set[str]) -> Setup:
+def _distil(build: Build, replies: Replies, kept: set[str], profile: dict[str, Any]) -> Setup:
     effective = replies.results["config/read"]["config"]
+    known = {*effective}
     requirements = dig(replies.results["configRequirements/read"], "requirements")
     # Listed from the strongest down.
     layers = [x for x in replies.results["config/read"]["layers"] if not x.get("disabledReason")]
@@ -86,6 +92,7 @@ def _distil(build: Build, replies: Replies, kept: set[str]) -> Setup:
     # With the user's config ignored, this codex had no login to fetch the workspace's config.
     cloud = [] if "enterpriseManaged" in kinds else cloud_tables(codex_home(), "config_toml")
     others = combined([layer for layer in layers if layer["name"]["type"] != "project"])
+    others, effective = pins.merged(others, profile), pins.merged(effective, profile, project)
     own_servers = {n: s for n, s in dig(project, "mcp_servers").items() if n.casefold() in kept}
     servers = pins.merged(dig(pins.merged(*cloud, others), "mcp_servers"), own_servers)
 
@@ -104,7 +111,7 @@ def _distil(build: Build, replies: Replies, kept: set[str]) -> Setup:
     return Setup(
         mcp_servers={name: server.get("enabled", True) for name, server in servers.items()},
         project_config={
-            **{k: v for k, v in project.items() if _PASSED_ON.fullmatch(k) and k in effective},
+            **{k: v for k, v in project.items() if _PASSED_ON.fullmatch(k) and k in known},
             "features": features,
             "mcp_servers": own_servers,
             "shell_environment_policy": {

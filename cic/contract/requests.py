@@ -1,8 +1,17 @@
 """Tool arguments. The descriptions are paid for in Claude's context, so they are terse."""
 
+import contextlib
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, ValidationError, ValidationInfo
+import orjson
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+)
 
 from cic.contract.common import Detail, Isolation, Model, Scope, Untracked
 from cic.contract.errors import Failure, Problem, reason_of
@@ -30,10 +39,21 @@ def _unless_continuing(text: str | None, info: ValidationInfo) -> str | None:
     return text
 
 
+def _as_list(value: Any) -> Any:
+    """Take one path, or a JSON list inside a string, as models send them."""
+    if not isinstance(value, str):
+        return value
+    with contextlib.suppress(ValueError):
+        if value.lstrip().startswith("[") and all(isinstance(x, str) for x in orjson.loads(value)):
+            return orjson.loads(value)
+    return [value]
+
+
 Text = Annotated[str, AfterValidator(_not_blank)]
 Prompt = Annotated[Text | None, AfterValidator(_unless_continuing)]
 Argument = Annotated[str, AfterValidator(_fits_argv)]
 Name = Annotated[Argument, AfterValidator(str.strip)]
+Paths = Annotated[list[Argument], BeforeValidator(_as_list)]
 Keyword = Annotated[Name, AfterValidator(str.lower)]
 JobId = Annotated[Text, AfterValidator(lambda text: text.strip().lower())]
 
@@ -122,7 +142,7 @@ class ReviewTarget(FromSnapshot, WithContext):
     scope: Scope | None = Field(None, description="Default: inferred, else working_tree")
     base: Name | None = Field(None, description="Review base...HEAD, or base...commit")
     commit: Name | None = None
-    paths: list[Argument] | None = Field(None, description="Repo-relative; :!path excludes")
+    paths: Paths | None = Field(None, description="Repo-relative; :!path excludes")
     max_passes: int = Field(
         1, ge=1, le=MOST_PASSES, description="Paid runs to split a large diff over"
     )

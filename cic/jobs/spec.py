@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cic.base.paths import project_root
 from cic.codex.rollout import THREAD_ID
 from cic.config import BOUNDS, Settings, clamp
 from cic.contract.common import Meta
 from cic.contract.errors import Failure
 from cic.contract.requests import RunRequest
 from cic.jobs.edits import Baseline
+from cic.project_file import read_project_file
 from cic.store.folder import JobFolder
 from cic.store.records import Record
 from cic.store.store import Store
@@ -23,7 +25,8 @@ _INHERITED = (
     *("model", "reasoning_effort", "isolation", "untracked", "verify"),
     *(*_REVIEW_TARGET, "max_passes"),
 )
-_PROMPT = ("question", "task", "extra_context")
+_PROMPT = ("question", "task", "extra_context", "images")
+_DEFAULTS = {"model", "reasoning_effort", "isolation", "verify", "max_repairs"}
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,14 @@ def resolve(
     follows: Record | None,
     roots: Sequence[Path],
 ) -> JobSpec:
-    """Settle each argument: the caller's beats the followed job's, which beats the setting."""
+    """Settle each argument: the caller's beats the followed job's, a setting, then .cic.toml."""
     thread = follows.meta.session_id if follows else None
     if follows and not THREAD_ID.fullmatch(thread or ""):
         raise Failure("follow_up_unavailable", "That job never started a Codex thread.")
     given = request.model_dump(exclude_unset=True, exclude_none=True)
-    defaults = settings.model_dump(include={"model", "reasoning_effort", "isolation"})
+    project = read_project_file(project_root(Path(meta.cwd)))
+    defaults = project.model_dump(include=_DEFAULTS, exclude_none=True)
+    defaults |= settings.model_dump(include=_DEFAULTS, exclude_none=True)
     inherited = _inherited(store.folder(follows.job_id), follows, given) if follows else {}
     arguments = defaults | inherited | given
     kind = type(request)

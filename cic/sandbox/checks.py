@@ -79,14 +79,19 @@ class Checks:
         freshness = time.time() if is_cloud_policy_stale(home) else None
         program = (identity(build.program), build.version)
         config = (config_digest(home, cwd), account.current_account(), freshness)
-        return *program, *config, str(cwd), isolation == "inherit", self.settings.mcp_servers
+        chosen = (isolation == "inherit", self.settings.profile, self.settings.mcp_servers)
+        return *program, *config, *chosen, str(cwd)
+
+    def profile(self, isolation: Isolation) -> str | None:
+        """Name the profile in force. It is a part of the user's config, and ignored with that."""
+        return self.settings.profile if isolation == "inherit" else None
 
     async def setup(self, build: Build, cwd: Path, isolation: Isolation) -> Setup:
         env = self.env if isolation == "inherit" else self.without_config()
         return await self.remembered(
             Setup,
             self.config_key(build, cwd, isolation),
-            lambda: read_setup(build, env, cwd, self.settings.mcp_servers),
+            lambda: read_setup(build, env, cwd, self.settings.mcp_servers, self.profile(isolation)),
         )
 
     async def remembered(

@@ -26,6 +26,7 @@ from cic.sandbox import reach as platform
 from cic.sandbox.brief import write_brief
 from cic.sandbox.checks import Checks
 from cic.sandbox.denials import as_denials
+from cic.sandbox.images import copy_images
 from cic.sandbox.layout import Layout
 from cic.sandbox.mounted import mounted_layout, refuse_unmountable
 from cic.sandbox.namespace import CannotMount
@@ -226,6 +227,7 @@ def _launch(
         shell.passed,
         setup.project_config | files,
         [name for name in setup.mcp_servers if name not in on],
+        checks.profile(request.isolation),
     )
     warnings = [
         f"Codex's MCP server {name!r} is on (MCP_SERVERS) and runs outside the sandbox."
@@ -257,6 +259,7 @@ def _launch(
         left_out=copy.omissions,
         security_warnings=warnings,
         compat_warnings=remarks,
+        images=copy_images(request.images, start.cwd, settings, scratch.inputs),
         review_model=setup.review_model,
     )
 

@@ -69,7 +69,7 @@ class Trial:
 async def prove_sandbox(launch: Launch, setup: Setup, isolation: Isolation, trial: Trial) -> None:
     """Raise unless a command runs, and cannot write outside, read what is hidden or connect."""
     sandbox = replace(launch.sandbox, mcp_servers_off=[*setup.mcp_servers])
-    launch = replace(launch, sandbox=sandbox, brief="")
+    launch = replace(launch, sandbox=sandbox, brief="", images=())
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
         script = _SCRIPT.format(

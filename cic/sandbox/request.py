@@ -22,3 +22,5 @@ class SandboxRequest:
     tree: str | None = None
     # The request's own words. A virtual environment that they name by path is readable.
     text: str = ""
+    # Paths from the working folder, or absolute ones.
+    images: Sequence[str] = ()

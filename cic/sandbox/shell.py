@@ -13,6 +13,7 @@ from cic.base.paths import holds, home, outermost
 from cic.codex.environment import FOR_COMMANDS, LOADER_VARIABLES, codex_home
 from cic.codex.setup import Setup
 from cic.git.shadow import config_text
+from cic.project_file import read_project_file
 from cic.sandbox import reach as platform
 from cic.sandbox.layout import Layout
 from cic.sandbox.reach import Reach
@@ -96,6 +97,9 @@ def make_shell(
             codex_env[name] = os.pathsep.join(absolute)
         if configured:
             own[name] = codex_env.get(name, "")
+    # Here and not through Codex, where LD_PRELOAD would take effect outside the sandbox.
+    project = read_project_file(request.start.root).env
+    lines += [f"export {name}={shlex.quote(value)}" for name, value in project.items()]
     if not platform.HAS_ALLOW_LIST:
         lines += _without_xcrun(scratch.inputs, env)
     if not hosts:  # One refused request would fail the whole command, and drop its output.

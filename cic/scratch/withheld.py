@@ -12,6 +12,7 @@ from cic.codex.environment import codex_home
 from cic.codex.pins import GLOB_SYNTAX
 from cic.codex.policy import policy_denials, profile_denials
 from cic.config import Settings
+from cic.project_file import read_project_file
 from cic.secrets.files import HOME_STORES
 
 # Where a variable moves a part of the home folder to.
@@ -38,11 +39,13 @@ def withheld_paths(settings: Settings, root: Path) -> list[str]:
 
 
 def denied_paths(settings: Settings, root: Path, others: Sequence[Path] = ()) -> list[Path]:
-    """List what DENY_READ, the user's Codex profile and their company's policy deny.
+    """List what DENY_READ, the project, the user's Codex profile and their company's policy deny.
 
-    Codex's globs are matched in `root` and `others` alone: `/**/*.env` would walk the whole disk.
+    All globs but DENY_READ's are matched in `root` and `others` alone: `/**/*.env` would walk the
+    whole disk.
     """
-    patterns = [*profile_denials(codex_home(), root), *policy_denials(codex_home())]
+    patterns = [*read_project_file(root).deny_read, *policy_denials(codex_home())]
+    patterns += profile_denials(codex_home(), root, settings.profile)
     anchored = [each for pattern in patterns for each in _anchored(pattern, [root, *others])]
     return [*map(real, expand([*settings.deny_read, *anchored], root))]
 

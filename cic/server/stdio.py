@@ -12,6 +12,7 @@ import orjson
 import trio
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
+from pydantic import ValidationError
 
 from cic.actors.services import Services
 from cic.base.lines import LineSplitter
@@ -30,14 +31,26 @@ _ID_AT_START = re.compile(rb"\s*\{(?:%s,)*%s," % (_MEMBER, _ID))
 _ID_AT_END = re.compile(rb",%s(?:,%s)*\}\s*$" % (_ID, _MEMBER))
 
 
-def _too_large(line: bytes) -> SessionMessage:
-    """The reply to a request whose middle was dropped. Without one, its caller would wait on."""
+def _refusal(line: bytes) -> SessionMessage | None:
+    """Answer a line that the SDK would drop in silence, leaving its caller to wait for ever."""
+    if len(line) > MAX_REQUEST_BYTES:
+        text = f"The request is past {MAX_REQUEST_BYTES} bytes. Name files instead of pasting them."
+        return _error(line, types.INVALID_REQUEST, text)
+    try:
+        types.jsonrpc_message_adapter.validate_json(line.decode(errors="replace"), by_name=False)
+    except ValidationError as rejection:
+        if rejection.errors()[0]["type"] == "json_invalid":
+            return _error(line, types.PARSE_ERROR, "The request is not valid JSON.")
+        return _error(line, types.INVALID_REQUEST, "The request is not a JSON-RPC 2.0 message.")
+    return None
+
+
+def _error(line: bytes, code: int, message: str) -> SessionMessage:
     request_id = None
     if found := _ID_AT_START.match(line[:_EDGE_BYTES]) or _ID_AT_END.search(line[-_EDGE_BYTES:]):
         with contextlib.suppress(ValueError):
             request_id = orjson.loads(found[1])
-    message = f"The request is past {MAX_REQUEST_BYTES} bytes. Name files instead of pasting them."
-    error = types.ErrorData(code=types.INVALID_REQUEST, message=message)
+    error = types.ErrorData(code=code, message=message)
     return SessionMessage(types.JSONRPCError(jsonrpc="2.0", id=request_id, error=error))
 
 
@@ -57,9 +70,11 @@ class _Pipes:
         with contextlib.suppress(trio.BrokenResourceError):
             async for chunk in self._input:
                 for line in lines.feed(bytes(chunk)):
-                    if len(line) > MAX_REQUEST_BYTES:
-                        await self.reply(_too_large(line))
-                    elif line.strip():
+                    if not line.strip():
+                        continue
+                    if refusal := _refusal(line):
+                        await self.reply(refusal)
+                    else:
                         yield line.decode(errors="replace")
         log.info("shutting down: stdin ended")
 

@@ -165,7 +165,13 @@ def test_the_launcher_installs_once_a_version_whatever_the_users_project(world, 
     new = copy_project(world.top / "new version")
     write(new, {"cic/__init__.py": '__version__ = "99.0"\n'})
     shutil.rmtree(old)
-    assert version(new) == "99.0"
+    shipped = sorted(new.rglob("*"))
+    world.run("chmod", "-R", "a-w", new)
+    try:
+        assert version(new) == "99.0"
+    finally:
+        world.run("chmod", "-R", "u+w", new)
+    assert os.geteuid() == 0 or sorted(new.rglob("*")) == shipped
     assert {(folder / "source").resolve() for folder in data.iterdir()} == {new}
     installed = {path.name for path in data.glob("venv-*/lib/*/site-packages/*")}
     assert "trio" in installed

@@ -221,6 +221,7 @@ def test_malformed_and_huge_requests_leave_the_server_running(server):
     assert server.call("codex_job_list")["ok"]
     refused = {reply.get("id") for reply in server.notifications if "error" in reply}
     assert {"a", "c", "d", -1} <= refused
+    assert -32700 in [reply["error"]["code"] for reply in server.notifications if "error" in reply]
 
 
 def test_progress_goes_only_to_a_call_that_asks_for_it(server):

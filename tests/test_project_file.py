@@ -1,0 +1,80 @@
+import pytest
+
+from cic.contract.errors import Failure
+from cic.project_file import parse_project_file
+from tests.support.permissive import ask, mark, output, plant
+from tests.support.world import write
+
+SAMPLE = """# Café
+verify = "make test"
+max_repairs = 2
+reasoning_effort = "high"
+review_rules = ["No globals", "Check errors"]
+deny_read = "data"
+
+[env]
+PORT = 8000
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_it_reads_the_same_however_it_was_saved_or_typed(encoding, end):
+    typed = SAMPLE.replace("max_repairs", "Max-Repairs").replace('"high"', '" High"')
+    read = parse_project_file(typed.replace("\n", end).encode(encoding))
+
+    assert read == parse_project_file(SAMPLE.encode())
+    assert (read.verify, read.max_repairs, read.reasoning_effort) == ("make test", 2, "high")
+    assert (read.review_rules, read.deny_read) == ("- No globals\n- Check errors", ["data"])
+    assert read.env == {"PORT": "8000"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("deny_read", "allow_hosts", "line 6: allow_hosts is not a key"),
+        ("= 2", "= 9", "line 3: max_repairs is wrong"),
+        ('"make test"', "hunter2", "line 2, verify"),
+        ('"make test"', '["hunter2"]', "line 2: verify is wrong"),
+        ("PORT", '"A B"', "line 9: A B is wrong"),
+        ("8000", '["hunter2"]', "line 9: PORT is wrong"),
+        ("[env]", "VERIFY = 'x'\n[env]", "line 8: VERIFY is set twice"),
+        ("Caf", "\udce9", "line 1: the file must be saved as UTF-8"),
+        ("Caf", "x" * 70_000, "is larger than"),
+    ],
+    ids=lambda value: repr(value[:12]),
+)
+def test_a_mistake_names_its_key_and_line(old, new, said):
+    with pytest.raises(Failure, match=said) as raised:
+        parse_project_file(SAMPLE.replace(old, new).encode(errors="surrogateescape"))
+
+    assert "hunter2" not in str(raised.value)
+
+
+def test_it_sets_a_runs_defaults_and_a_setting_or_argument_beats_it(
+    world, in_process_server, model
+):
+    text = """verify = 'echo "port $PORT"'
+        model = "from-file"
+        reasoning_effort = "low"
+        deny_read = ["data"]
+        env = { PORT = "80 $(80)", LD_PRELOAD = "" }"""
+    world.commit({".cic.toml": text, "sub/a": ""})
+    plant(world.repo, ["data/a", "other/a"])
+    server = in_process_server(cwd=world.repo / "sub", reasoning_effort="high", deny_read="other")
+    result = ask(server, "codex_delegate", "cat ../*/a; echo $PORT")
+    first = model.requests[0]
+
+    assert (first["model"], first["reasoning"]["effort"]) == ("from-file", "high")
+    assert result["verification"]["output_tail"] == "port 80 $(80)\n"
+    assert "80 $(80)" in output(model)
+    assert not (model.was_sent(mark("data/a")) or model.was_sent(mark("other/a")))
+    assert ask(server, "codex_consult", model="given")["meta"]["model"] == "given"
+
+
+def test_a_broken_file_stops_the_run_before_spending(world, model):
+    write(world.repo, {".cic.toml": "\nallow_read = '~'"})
+    done = world.cic("consult", "Why?")
+
+    assert (done.returncode, model.requests) == (2, [])
+    assert b".cic.toml, line 2: allow_read is not a key" in done.stderr
