@@ -18,15 +18,18 @@ install() (
   # The user's index and certificates apply. The pins of the project they are in do not.
   cd "$root"
   unset UV_PROJECT UV_WORKING_DIR UV_FROZEN UV_LOCKED UV_COMPILE_BYTECODE UV_BUILD_CONSTRAINT
-  unset UV_CONSTRAINT UV_OVERRIDE UV_REQUIRE_HASHES
   unset VIRTUAL_ENV PYTHONPATH PYTHONHOME
   mkdir -p "$data"
   build=$(mktemp -d "$data/build.XXXXXX")
   trap 'rm -rf "$build"' EXIT
-  # Not `uv sync`, which writes a lock file here: the host may keep this folder read-only.
   uv venv --quiet --no-project --allow-existing --python '>=3.11' "$build"
+  # uv writes a lock file beside the project, and the host may keep this folder read-only.
+  mkdir "$build/project"
+  ln -s "$root/pyproject.toml" "$root/README.md" "$root/LICENSE" "$root/cic" "$build/project"
+  cd "$build/project"
   # Python compiles what the server imports, which is far less than all that is installed.
-  uv pip install --quiet --python "$build/bin/python" --no-compile-bytecode -r pyproject.toml
+  UV_PROJECT_ENVIRONMENT=$build uv sync --quiet --no-dev --no-install-project \
+    --python "$build/bin/python" --no-compile-bytecode
   for packages in "$build"/lib/python*/site-packages; do
     echo "$build/source" >"$packages/cic.pth"
   done

@@ -2,7 +2,7 @@ import pytest
 
 from cic.contract.errors import Failure
 from cic.project_file import parse_project_file
-from tests.support.permissive import ask, mark, output, plant
+from tests.support.permissive import ask, output, plant, read_of
 from tests.support.world import write
 
 SAMPLE = """# Café
@@ -68,7 +68,7 @@ def test_it_sets_a_runs_defaults_and_a_setting_or_argument_beats_it(
     assert (first["model"], first["reasoning"]["effort"]) == ("from-file", "high")
     assert result["verification"]["output_tail"] == "port 80 $(80)\n"
     assert "80 $(80)" in output(model)
-    assert not (model.was_sent(mark("data/a")) or model.was_sent(mark("other/a")))
+    assert read_of(["data/a", "other/a"], output(model)) == []
     assert ask(server, "codex_consult", model="given")["meta"]["model"] == "given"
 
 

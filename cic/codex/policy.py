@@ -77,9 +77,9 @@ def profile_denials(home: Path, cwd: Path, profile: str | None) -> list[str]:
     for config in (own, merged(everything, _system_table("managed_config.toml"))):
         names = [str(config.get("default_permissions"))]
         for name in names:
-            profile = dig(config, "permissions", name)
-            patterns += _denied_in(dig(profile, "filesystem"), "")
-            names += {str(profile.get("extends"))} - {*names}
+            table = dig(config, "permissions", name)
+            patterns += _denied_in(dig(table, "filesystem"), "")
+            names += {str(table.get("extends"))} - {*names}
     return [*dict.fromkeys(patterns)]
 
 

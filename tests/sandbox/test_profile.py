@@ -17,7 +17,8 @@ def test_a_profile_applies_but_cannot_open_the_sandbox(world, in_process_server,
     assert model.requests[0]["model"] == "gpt-5.5"
     assert "profile-value" in output(model)
     assert "profile-value" in result["verification"]["output_tail"]
-    assert not ((world.top / "ran").exists() or model.was_sent(mark("private")))
+    assert not (world.top / "ran").exists()
+    assert not model.was_sent(mark("private"))
 
 
 def test_a_missing_or_broken_profile_is_an_error_before_spending(world, in_process_server, model):
