@@ -1,15 +1,23 @@
 """The commands and their options. Each imports what it needs when it runs, so help is instant."""
 
+import contextlib
+import fcntl
 import os
 import re
+import select
+import stat
 import sys
+import termios
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import click
 
 from cic import __version__
+from cic.cli.completion import complete_job
 from cic.cli.front import INTERRUPTED, fork_front
+
+_PIPE_SECONDS = 0.01  # For a caller that only closes the pipe.
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -31,8 +39,10 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print the envelope
 _folder = click.option(
     "-C", "--workspace", "workspace_root", metavar="DIR", help="Work here, not in this folder."
 )
-_job = _stack(click.argument("job_id", metavar="JOB"), _json)
-_optional_job = _stack(click.argument("job_id", metavar="[JOB]", required=False), _json)
+_job = _stack(click.argument("job_id", metavar="JOB", shell_complete=complete_job), _json)
+_optional_job = _stack(
+    click.argument("job_id", metavar="[JOB]", required=False, shell_complete=complete_job), _json
+)
 _context = click.option(
     "--context", "extra_context", metavar="TEXT", help="More for Codex to know. `-` reads stdin."
 )
@@ -45,7 +55,12 @@ _run = _stack(
     click.option("-m", "--model", metavar="NAME", help="Default: your Codex config's."),
     click.option("--effort", "reasoning_effort", metavar="NAME", help="E.g. low, medium, high."),
     click.option("--isolation", type=_choice("inherit", "ignore-config", "ignore-rules")),
-    click.option("--follow-up", metavar="JOB", help="Continue that job, with its options."),
+    click.option(
+        "--follow-up",
+        metavar="JOB",
+        shell_complete=complete_job,
+        help="Continue that job, with its options.",
+    ),
     click.option("--timeout", "timeout_seconds", type=int, metavar="SECONDS", help="Deadline."),
     click.option("--wait-for-quota", is_flag=True, help="At a usage limit, wait for the reset."),
     click.option("--background", is_flag=True, help="Print the job's id and return."),
@@ -56,6 +71,8 @@ _run = _stack(
 def _call(tool: str, **options: Any) -> NoReturn:
     if options.get("extra_context") == "-":
         options["extra_context"] = _stdin()
+    elif "model" in options or "extra_context" in options:
+        _mention_unread_stdin("`--context -`" if "extra_context" in options else "`-` as the task")
     front = None
     if options.pop("background", False):
         tool, front = f"{tool}_async", fork_front()
@@ -80,6 +97,17 @@ def _stdin() -> str:
     # Other encodings and oversized input are refused where all arguments are checked.
     with sys.stdin:
         return sys.stdin.buffer.read(2**26).decode("utf-8-sig", "surrogateescape")
+
+
+def _mention_unread_stdin(remedy: str) -> None:
+    """Say so where something is piped in, since it is read only when asked for."""
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        found = os.fstat(sys.stdin.fileno())
+        is_pipe = stat.S_ISFIFO(found.st_mode)
+        if is_pipe and select.select([sys.stdin], [], [], _PIPE_SECONDS)[0]:
+            is_pipe = any(fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4)))
+        if is_pipe or (stat.S_ISREG(found.st_mode) and found.st_size):
+            click.echo(f"Not reading stdin: {remedy} would send it to Codex.", err=True)
 
 
 def _text(words: tuple[str, ...]) -> str:
@@ -172,16 +200,16 @@ def jobs(**options: Any) -> None:
 
 
 @cic.command()
-@_job
+@_optional_job
 def watch(**options: Any) -> None:
     """Show a job's steps as they come, then its result. Ctrl-C leaves it running."""
     _call("codex_job_result", watch=True, **options)
 
 
 @cic.command()
-@_job
+@_optional_job
 def result(**options: Any) -> None:
-    """Show a job's result."""
+    """Show a job's result. By default, the newest job's."""
     _call("codex_job_result", **options)
 
 
@@ -216,9 +244,9 @@ def steer(words: tuple[str, ...], **options: Any) -> None:
 
 
 @cic.command()
-@_job
+@_optional_job
 def cancel(**options: Any) -> None:
-    """Stop a job, keeping its edits so far."""
+    """Stop a job, keeping its edits so far. By default, the one that is running here."""
     _call("codex_job_cancel", **options)
 
 

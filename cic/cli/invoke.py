@@ -82,17 +82,20 @@ class _Invocation:
         if not listed["ok"]:
             return listed
         jobs, problem = listed["jobs"], "There is no job here."
+        jobs.sort(key=lambda job: job["started_at"], reverse=True)
+        # Acting on the wrong job would cost something, so there must be only one to choose.
+        is_action = tool.spends or tool.name == "codex_job_cancel"
         if tool is DIFF:
             jobs = [job for job in jobs if job["kind"] == "codex_delegate"]
             problem = "There is no delegate here."
-        elif tool.spends:
+        elif is_action:
             jobs = [job for job in jobs if job["status"] == "running"]
             problem = (
                 f"{len(jobs)} jobs are running here; name one."
                 if jobs
                 else "No job is running here."
             )
-        if jobs and (len(jobs) == 1 or not tool.spends):
+        if jobs and (len(jobs) == 1 or not is_action):
             return {"ok": True, "job_id": jobs[0]["job_id"]}
         error = Failure("job_not_found", problem).error
         return ErrorResult(error=error, meta=self.last.meta).envelope()

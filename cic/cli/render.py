@@ -1,13 +1,13 @@
 """Envelopes, drawn for people."""
 
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from cic.cli.render_log import edit_lines, log_lines
 from cic.cli.render_run import answer_lines, listed, plan_lines
-from cic.cli.text import Line, duration, line
+from cic.cli.text import Line, duration, line, verbatim
+from cic.cli.wording import for_people
 from cic.contract.budget import Envelope
 
 _STATE_STYLES = {"running": "cyan", "done": "green", "cancelled": "yellow"}
@@ -17,7 +17,7 @@ _TITLE_CELLS = 46  # Keeps a row of the job list within 100 columns.
 _ADVICE = {
     "job_not_found": "`cic jobs --all` lists the jobs.",
     "timeout": "Raise --timeout, or leave it out.",
-    "invalid_config": "Correct or unset the named setting.",
+    "invalid_config": "Correct or remove that setting.",
     "unexpanded_env_placeholder": "Give the variable a value, or unset it.",
     "invalid_codex_config": "Correct Codex's config.toml, or pass --isolation ignore-config.",
     "not_a_git_repo": "Point -C at a repository, or run `git init`.",
@@ -30,18 +30,19 @@ def show(envelope: Envelope) -> None:
     if "stat" in envelope and envelope["diff"] and not sys.stdout.isatty():
         sys.stdout.buffer.write(envelope["diff"].encode())  # As it is, for `git apply`.
         sys.stdout.flush()
+    elif {"deadline_seconds", "meta"} <= envelope.keys():  # Just started: for `J=$(cic …)`.
+        draw([verbatim(envelope["job_id"])])
+        draw([*envelope_lines(envelope)][1:], to_stderr=True)
     else:
-        draw(envelope_lines(envelope), to_stderr=not envelope["ok"])
+        draw(envelope_lines(envelope), to_stderr=not envelope["ok"], may_page=envelope["ok"])
 
 
-def draw(lines: Iterable[Line], *, to_stderr: bool = False) -> None:
+def draw(lines: Iterable[Line], *, to_stderr: bool = False, may_page: bool = False) -> None:
     stream = sys.stderr if to_stderr else sys.stdout
     if stream.isatty():
-        from rich.console import Console
-        from rich.text import Text
+        from cic.cli.terminal import draw_on_terminal
 
-        styled = Text("\n").join(Text.assemble(*parts) for parts in lines)
-        Console(file=stream, soft_wrap=True, highlight=False).print(styled)
+        draw_on_terminal(lines, stream, may_page=may_page)
     else:  # Rich would turn tabs into spaces, and takes seconds over a large diff.
         plain = "".join("".join(text for text, _ in parts) + "\n" for parts in lines)
         stream.write(plain.encode(stream.encoding, "replace").decode(stream.encoding))
@@ -66,14 +67,15 @@ def envelope_lines(envelope: Envelope) -> Iterator[Line]:
 
 def _error(envelope: Envelope) -> Iterator[Line]:
     error = envelope["error"]
-    message = re.sub(r'follow_up="(\w{8})\w+"', r"--follow-up \1", error["message"])
+    message = for_people(error["message"], error.get("details", {}).get("field"))
     yield line((f"{error['code']}: ", "bold red"), message)
     if error["code"] == "job_running":
         yield line(f"`cic watch {error['repair']['arguments']['job_id'][:8]}` waits for it.")
     elif error["retry_after_ms"]:
         yield line(f"Try again in {duration(error['retry_after_ms'] / 1000)}.")
-    else:
-        yield line(_ADVICE.get(error["code"], error["repair"]["alternative"]))
+    elif error["repair"]["next_step"] != "correct_arguments":
+        advice = for_people(_ADVICE.get(error["code"], error["repair"]["alternative"]))
+        yield line(advice.replace("JOB ", f"{envelope['meta'].get('job_id', 'JOB')[:8]} "))
     if envelope.keys() & {"patch", "summary", "not_in_patch", "notes"}:
         yield from answer_lines(envelope)
 

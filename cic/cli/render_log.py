@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from cic.cli.render_run import diff_lines, listed
-from cic.cli.text import Line, line
+from cic.cli.text import Line, line, verbatim
 from cic.contract.budget import Envelope
 
 _OUTPUT_LINES = 8
@@ -37,7 +37,7 @@ def log_lines(log: Envelope) -> Iterator[Line]:
     yield from listed("Files changed", log["files"])
     yield line((f"job {log['job_id'][:8]} · {log['current'] or log['status']}", "dim"))
     if log["open_command"]:
-        yield line((f"Open its thread in Codex: {log['open_command']}", "dim"))
+        yield verbatim((f"Open its thread in Codex: {log['open_command']}", "dim"))
 
 
 def edit_lines(edits: Envelope) -> Iterator[Line]:

@@ -3,7 +3,8 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from cic.cli.text import Line, duration, line
+from cic.cli.text import Line, duration, line, markdown, verbatim
+from cic.cli.wording import for_people
 from cic.codex.rollout import open_command
 from cic.contract.budget import Envelope
 
@@ -40,7 +41,7 @@ def _what_was_sent(envelope: Envelope) -> Iterator[Line]:
     flags = envelope.get("meta", envelope)
     warnings = [*flags.get("security_warnings", ()), *flags.get("compat_warnings", ())]
     for note in filter(None, [*envelope.get("notes", ()), flags.get("truncation_hint"), *warnings]):
-        yield line((note, "yellow"))
+        yield line((for_people(note), "yellow"))
 
 
 def answer_lines(envelope: Envelope) -> Iterator[Line]:
@@ -48,7 +49,7 @@ def answer_lines(envelope: Envelope) -> Iterator[Line]:
         style = _VERDICT_STYLES.get(verdict, "bold yellow")
         yield line((verdict.upper(), style), (f"  confidence {envelope['confidence']}", "dim"))
     if envelope.get("summary"):
-        yield line(envelope["summary"])
+        yield markdown(envelope["summary"])
     for finding in envelope.get("findings", ()):
         yield line()
         yield from _finding(finding)
@@ -65,13 +66,13 @@ def answer_lines(envelope: Envelope) -> Iterator[Line]:
     facts = (f"job {meta['job_id'][:8]}", meta.get("model"), duration(meta["elapsed_ms"] / 1000))
     yield line((" · ".join(filter(None, (*facts, tokens))), "dim"))
     if command := open_command(meta["cwd"], meta.get("session_id")):
-        yield line((f"Open its thread in Codex: {command}", "dim"))
+        yield verbatim((f"Open its thread in Codex: {command}", "dim"))
 
 
 def diff_lines(diff: str) -> Iterator[Line]:
     for text in diff.split("\n")[:-1]:
         style = "bold" if text.startswith(_FILE_HEADERS) else _DIFF_STYLES.get(text[:1], "")
-        yield line((text, style))
+        yield verbatim((text, style))
 
 
 def _finding(finding: Envelope) -> Iterator[Line]:
@@ -89,7 +90,7 @@ def _finding(finding: Envelope) -> Iterator[Line]:
         is_meant = number.isdigit() and first <= int(number) <= max(
             first, finding.get("line_end") or 0
         )
-        yield line((f"{'>' if is_meant else ' '}{row}", "" if is_meant else "dim"))
+        yield verbatim((f"{'>' if is_meant else ' '}{row}", "" if is_meant else "dim"))
     for name, label in (("evidence", "evidence"), ("risk", "risk"), ("recommendation", "fix")):
         if finding[name]:
             yield line((f"  {label:<9}", "dim"), textwrap.indent(finding[name], " " * 11).lstrip())
@@ -101,14 +102,14 @@ def _patch(envelope: Envelope) -> Iterator[Line]:
         outcome = "did not finish" if code is None else f"exit {code}"
         yield line((f"verify: {outcome}", "green" if code == 0 else "red"), f"  {check['command']}")
         if code != 0 and check["output_tail"]:
-            yield line((textwrap.indent(check["output_tail"].rstrip(), "  "), "dim"))
+            yield verbatim((textwrap.indent(check["output_tail"].rstrip(), "  "), "dim"))
     if patch := envelope.get("patch"):
         count = patch.get("files_count", len(patch["files"]))
         kind = "Partial patch" if patch["partial"] else "Patch"
         state = "applies cleanly" if patch["applies_cleanly"] else "does not apply as it is"
         yield line((f"{kind} of {count} file{'s' * (count != 1)}", "bold"), f", {state}. Either:")
         yield line(f"  cic apply {envelope['meta']['job_id'][:8]}")
-        yield line((f"  {patch['apply_command']}", "dim"))
+        yield verbatim((f"  {patch['apply_command']}", "dim"))
     elif "diff" in envelope:
         yield line("No patch: nothing was changed.")
 

@@ -4,12 +4,29 @@ from cic.secrets.redact import printable
 
 Line = list[tuple[str, str]]
 
+
+class VerbatimLine(Line):
+    """Code or a command, which a terminal must not rewrap."""
+
+
+class MarkdownLine(Line):
+    """Codex's prose, which a terminal renders."""
+
+
 _UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
 
 
 def line(*parts: str | tuple[str, str]) -> Line:
     styled = ((part, "") if isinstance(part, str) else part for part in parts)
     return [(printable(text), style) for text, style in styled]
+
+
+def verbatim(*parts: str | tuple[str, str]) -> Line:
+    return VerbatimLine(line(*parts))
+
+
+def markdown(text: str) -> Line:
+    return MarkdownLine(line(text))
 
 
 def duration(seconds: float) -> str:

@@ -9,10 +9,11 @@ from tests.support.world import until
 
 
 class Terminal:
-    def __init__(self, argv, *, cwd, env):
+    def __init__(self, argv, *, cwd, env, columns=120):
         self._master, slave = os.openpty()
         self.output = b""
-        env = env | {"TERM": "xterm-256color", "COLUMNS": "120"}
+        env = env | {"TERM": "xterm-256color", "COLUMNS": str(columns)}
+        env = {"PAGER": "cat"} | env
         self.process = subprocess.Popen(
             argv, cwd=cwd, env=env, stdin=slave, stdout=slave, stderr=slave, start_new_session=True
         )
