@@ -181,17 +181,24 @@ def review(paths: tuple[str, ...], **options: Any) -> None:
 @cic.command()
 @click.argument("task", nargs=-1)
 @click.option("--verify", metavar="COMMAND", help="Run this in the sandbox afterwards.")
+@click.option("--max-repairs", type=int, metavar="N", help="Turns to fix a failed --verify [0].")
+@click.option("--attempts", type=int, metavar="N", help="Independent runs; the best is shown [1].")
 @_snapshot
 @_run
 def delegate(task: tuple[str, ...], **options: Any) -> None:
     """Have a task done in a scratch copy, as a patch. `-` reads stdin."""
     _run_or_plan(
-        "codex_delegate", "codex_delegate_dry_run", ("verify",), task=_text(task), **options
+        "codex_delegate",
+        "codex_delegate_dry_run",
+        ("max_repairs", "attempts"),
+        task=_text(task),
+        **options,
     )
 
 
 @cic.command()
 @click.option("--all", "all_workspaces", is_flag=True, help="Of every workspace.")
+@click.option("--limit", type=int, metavar="N", help="At most this many [20].")
 @_folder
 @_json
 def jobs(**options: Any) -> None:

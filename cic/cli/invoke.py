@@ -78,10 +78,11 @@ class _Invocation:
 
     async def default_job(self, tool: Tool) -> Envelope:
         """Choose the job that a command means when it names none."""
-        listed = await self.call(TOOLS["codex_job_list"])
+        listed = await self.call(TOOLS["codex_job_list"], limit=sys.maxsize)
         if not listed["ok"]:
             return listed
-        jobs, problem = listed["jobs"], "There is no job here."
+        jobs = [job for job in listed["jobs"] if not job["attempt_of"]]
+        problem = "There is no job here."
         jobs.sort(key=lambda job: job["started_at"], reverse=True)
         # Acting on the wrong job would cost something, so there must be only one to choose.
         is_action = tool.spends or tool.name == "codex_job_cancel"
@@ -146,8 +147,8 @@ def invoke(
 def exit_status(envelope: Envelope) -> int:
     if not envelope["ok"]:
         return ERROR
-    verification = envelope.get("verification") or {"exit_code": 0}
-    has_passed = envelope.get("verdict", "pass") == "pass" and verification["exit_code"] == 0
+    verification = envelope.get("verification") or {"passed": True}
+    has_passed = envelope.get("verdict", "pass") == "pass" and verification["passed"]
     return 0 if has_passed and envelope.get("ready", True) else NOT_PASSED
 
 

@@ -2,17 +2,15 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
 
+from cic.cli.render_jobs import job_list_lines, job_state
 from cic.cli.render_log import edit_lines, log_lines
 from cic.cli.render_run import answer_lines, listed, plan_lines
 from cic.cli.text import Line, duration, line, verbatim
 from cic.cli.wording import for_people
 from cic.contract.budget import Envelope
 
-_STATE_STYLES = {"running": "cyan", "done": "green", "cancelled": "yellow"}
 _BAR_CELLS = 24
-_TITLE_CELLS = 46  # Keeps a row of the job list within 100 columns.
 # In place of the repairs that speak of tools, arguments or the host.
 _ADVICE = {
     "job_not_found": "`cic jobs --all` lists the jobs.",
@@ -56,7 +54,7 @@ def envelope_lines(envelope: Envelope) -> Iterator[Line]:
         "summary": answer_lines,
         "prompt_bytes": plan_lines,
         "codex_found": _status,
-        "jobs": _jobs,
+        "jobs": job_list_lines,
         "already_applied": _applied,
         "steps": log_lines,
         "stat": edit_lines,
@@ -117,34 +115,9 @@ def _window(window: Envelope) -> Line:
     )
 
 
-def _state(job: Envelope) -> tuple[str, str]:
-    if job["status"] == "done" and job.get("error_code"):
-        return "error", "red"
-    return job["status"], _STATE_STYLES.get(job["status"], "red")
-
-
-def _jobs(envelope: Envelope) -> Iterator[Line]:
-    if not envelope["jobs"]:
-        yield line("No jobs here.")
-        return
-    yield line((f"{'JOB':<10}{'KIND':<10}{'STATE':<11}{'STARTED':<13}{'TOOK':<9}WHAT", "dim"))
-    for job in envelope["jobs"]:
-        state, style = _state(job)
-        ago = (datetime.now(UTC) - datetime.fromisoformat(job["started_at"])).total_seconds()
-        kind = job["kind"].removeprefix("codex_").removesuffix("_changes")
-        cause = f"[{job['error_code']}] " if state in ("error", "failed") else ""
-        what = cause + job["title"]
-        yield line(
-            f"{job['job_id'][:8]:<10}{kind:<10}",
-            (f"{state:<11}", style),
-            f"{duration(ago) + ' ago':<13}{duration(job['elapsed_ms'] / 1000):<9}",
-            what if len(what) <= _TITLE_CELLS else what[: _TITLE_CELLS - 1] + "…",
-        )
-
-
 def _job(job: Envelope) -> Iterator[Line]:
     short = job["job_id"][:8]
-    yield line(f"{job['job_id']} ", _state(job))
+    yield line(f"{job['job_id']} ", job_state(job))
     for warning in job.get("meta", {}).get("compat_warnings", ()):
         yield line((warning, "yellow"))
     if job["status"] == "running":

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from cic.cli.render_outcome import check_lines, outcome_lines
 from cic.cli.text import Line, duration, line, markdown, verbatim
 from cic.cli.wording import for_people
 from cic.codex.rollout import open_command
@@ -45,7 +46,8 @@ def _what_was_sent(envelope: Envelope) -> Iterator[Line]:
 
 
 def answer_lines(envelope: Envelope) -> Iterator[Line]:
-    if verdict := envelope.get("verdict"):
+    yield from outcome_lines(envelope)
+    if envelope["ok"] and (verdict := envelope.get("verdict")):
         style = _VERDICT_STYLES.get(verdict, "bold yellow")
         yield line((verdict.upper(), style), (f"  confidence {envelope['confidence']}", "dim"))
     if envelope.get("summary"):
@@ -98,11 +100,7 @@ def _finding(finding: Envelope) -> Iterator[Line]:
 
 def _patch(envelope: Envelope) -> Iterator[Line]:
     if check := envelope.get("verification"):
-        code = check.get("exit_code")
-        outcome = "did not finish" if code is None else f"exit {code}"
-        yield line((f"verify: {outcome}", "green" if code == 0 else "red"), f"  {check['command']}")
-        if code != 0 and check["output_tail"]:
-            yield verbatim((textwrap.indent(check["output_tail"].rstrip(), "  "), "dim"))
+        yield from check_lines(check)
     if patch := envelope.get("patch"):
         count = patch.get("files_count", len(patch["files"]))
         kind = "Partial patch" if patch["partial"] else "Patch"
@@ -135,3 +133,5 @@ def plan_lines(plan: Envelope) -> Iterator[Line]:
         )
         yield from listed("Secrets masked in", plan["redacted_paths"])
     yield from _what_was_sent(plan)
+    if check := plan.get("verification"):
+        yield from check_lines(check)

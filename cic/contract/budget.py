@@ -1,5 +1,7 @@
 """Fitting an envelope into what the host will show the model."""
 
+import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import orjson
@@ -17,8 +19,18 @@ _LEAST_PREVIEW = 4_000
 _INVENTORIES = {
     *("omitted", "left_out", "not_in_patch", "untracked_included"),
     *("redacted_paths", "files", "conflicts", "paths", "dependency_dirs"),
+    *("changed_files", "altered_tests"),
 }
-_NEVER_CUT = {"path", "saved_at", "apply_command", "cwd", "root", "alternative"}
+_NEVER_CUT = {
+    "headline",
+    "attempts",
+    "path",
+    "saved_at",
+    "apply_command",
+    "cwd",
+    "root",
+    "alternative",
+}
 # Ever tighter (characters a string, items a list), tried in turn.
 _STEPS = [
     *((chars, 1000) for chars in (38_000, 24_000, 12_000, 6_000, 3_000, 1_000)),
@@ -28,6 +40,9 @@ _STEPS = [
 
 # `git apply` stops at a hunk header that follows no file header, before it changes anything.
 _REFUSAL = "@@ -0,0 +0,0 @@ PREVIEW ONLY, altered or cut: apply with patch.apply_command\n"
+_LISTING_END = "(end of the file list)\n"
+DELETED = "(deleted file: in the patch, not shown)\n"
+_DELETED_BODY = re.compile(r"(?m)^(deleted file mode \d+\n)(?:(?!diff --git ).*\n)*")
 
 
 class Fitted(NamedTuple):
@@ -37,6 +52,26 @@ class Fitted(NamedTuple):
 
 def unappliable(preview: str) -> str:
     return _REFUSAL + preview.removeprefix(_REFUSAL)
+
+
+def change_row(change: Envelope) -> str:
+    name = " -> ".join(filter(None, (change.get("renamed_from"), change["path"])))
+    counts = "binary" if change["binary"] else f"+{change['added']} -{change['removed']}"
+    return f"{change['kind']:<9}{name}  {counts}"
+
+
+def file_listing(changes: Iterable[Envelope]) -> str:
+    """List every file of a patch, to go before the hunks of a preview that lacks some."""
+    return "".join(f"{change_row(change)}\n" for change in changes) + _LISTING_END
+
+
+def _as_large(preview: str, changes: list[Envelope]) -> str:
+    """Start the preview with the file list, and drop the bodies of deleted files."""
+    if not changes or f"\n{_LISTING_END}" in preview:
+        return preview
+    return file_listing(changes) + _DELETED_BODY.sub(
+        rf"\1{DELETED}", preview.removeprefix(_REFUSAL)
+    )
 
 
 def _cut_at_line(text: str, limit: int) -> str:
@@ -65,6 +100,8 @@ def fit(envelope: Envelope, detail: Detail, rest: str) -> Fitted:
     is_cut = fitted != body
     if preview:
         kept, room = preview, limit - _size(fitted)
+        if _size(kept) > room:
+            kept = _as_large(preview, envelope.get("changes") or [])
         while _size(kept) > room and kept:
             kept = _cut_at_line(kept, len(kept) * max(0, room) // _size(kept))
         fitted["diff"] = kept
@@ -79,7 +116,7 @@ def fit(envelope: Envelope, detail: Detail, rest: str) -> Fitted:
 
 
 def _without_detail(envelope: Envelope) -> Envelope:
-    brief = dict(envelope)
+    brief = {name: value for name, value in envelope.items() if name != "changes"}
     if "raw_response" in brief:
         brief["raw_response"] = brief["raw_response"] | {"text": None}
     if "findings" in brief:
@@ -91,7 +128,9 @@ def _without_detail(envelope: Envelope) -> Envelope:
 
 
 def _size(value: object) -> int:
-    return len(orjson.dumps(value))
+    """Measure a value as the model gets it: Claude Code HTML-escapes a task's result."""
+    text = orjson.dumps(value)
+    return len(text) + 3 * (text.count(b"<") + text.count(b">")) + 4 * text.count(b"&")
 
 
 def _cut(value: Any, chars: int, items: int) -> Any:

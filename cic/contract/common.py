@@ -3,10 +3,10 @@
 import uuid
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 # A digest of the published surface; a test fails, giving the new value, when it is out of date.
-FINGERPRINT = "cic/76c21f36f7c0"
+FINGERPRINT = "cic/a4a8e92dea14"
 
 Scope = Literal["working_tree", "staged", "branch", "commit"]
 Isolation = Literal["inherit", "ignore-config", "ignore-rules"]
@@ -20,7 +20,15 @@ SandboxMode = Literal["read-only", "workspace-write"]
 ScratchMode = Literal["mounted", "plain"]
 JobState = Literal["running", "done", "failed", "cancelled", "timeout"]
 Phase = Literal[
-    "preparing", "queued", "starting", "working", "waiting", "verifying", "saving", "finished"
+    "preparing",
+    "queued",
+    "starting",
+    "working",
+    "waiting",
+    "verifying",
+    "repairing",
+    "saving",
+    "finished",
 ]
 Location = Literal["in_diff", "in_file", "not_found"]
 WindowName = Literal["primary", "secondary"]
@@ -88,6 +96,7 @@ class Meta(Workspace):
     isolation: Isolation
     scratch_mode: ScratchMode | None = None
     model: str | None = None
+    reasoning_effort: str | None = None
     scope: Scope | None = None
     base: str | None = None
     commit: str | None = None
@@ -95,6 +104,7 @@ class Meta(Workspace):
     timeout_seconds: int
     elapsed_ms: int = 0
     command_exit_code: int | None = None
+    commands_run: int | None = None
     session_id: str | None = None
     truncated: bool = False
     truncation_hint: str | None = None
@@ -145,10 +155,36 @@ class Patch(Model):
     apply_command: str
 
 
+class FileChange(Model):
+    path: str
+    kind: str
+    renamed_from: str | None = None
+    added: int
+    removed: int
+    binary: bool
+
+
 class Verification(Model):
     command: str
+    passed: bool = False
     exit_code: int | None = None
+    before_exit_code: int | None = None
+    repairs: int = 0
+    changed_files: list[str] = []
+    altered_tests: list[str] = []
     output_tail: str = ""
+
+    @model_validator(mode="after")
+    def _judge(self) -> Self:
+        """Derive `passed` where it is not given, as in a result that 0.2.0 stored."""
+        if "passed" not in self.model_fields_set:
+            self.passed = self.exit_code == 0
+        return self
+
+
+class Attempt(Model):
+    job_id: str
+    headline: str
 
 
 class Step(Model):

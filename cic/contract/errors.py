@@ -3,7 +3,21 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from cic.contract.common import Finding, Meta, Model, NotInPatch, Patch, ReviewFinding, Verification
+from cic.contract.common import (
+    Attempt,
+    Confidence,
+    FileChange,
+    Finding,
+    Meta,
+    Model,
+    NotInPatch,
+    Omission,
+    Patch,
+    ReviewFinding,
+    Verdict,
+    Verification,
+)
+from cic.contract.results import Coverage, RawResponse
 from cic.secrets.redact import sanitize
 
 
@@ -104,6 +118,13 @@ REMEDIES: dict[str, Remedy] = {
     ),
 }
 
+_IN_BRIEF = {
+    "job_running": "still running",
+    "job_cancelled": "cancelled",
+    "job_timeout": "timed out",
+    "timeout": "timed out",
+}
+
 
 class Repair(Model):
     next_step: str
@@ -131,23 +152,40 @@ class Error(Model):
     candidate_roots: list[str] | None = None
     conflicts: list[str] | None = None
 
+    def in_brief(self) -> str:
+        return _IN_BRIEF.get(self.code, f"error ({self.code})")
+
 
 class ErrorResult(Model):
     """A failure, with whatever work was done before it."""
 
     ok: Literal[False] = False
+    headline: str = ""
     error: Error
+    tool: str | None = None
+    attempts: list[Attempt] | None = None
     patch: Patch | None = None
+    changes: list[FileChange] | None = None
     diff: str | None = None
     not_in_patch: list[NotInPatch] | None = None
     verification: Verification | None = None
     summary: str | None = None
     findings: Sequence[ReviewFinding | Finding] | None = None
+    questions: list[str] | None = None
+    assumptions: list[str] | None = None
+    next_steps: list[str] | None = None
+    verdict: Verdict | None = None
+    confidence: Confidence | None = None
+    coverage: Coverage | None = None
+    untracked_included: list[str] | None = None
+    left_out: list[Omission] | None = None
+    raw_response: RawResponse | None = None
     notes: list[str] | None = None
     meta: Meta
 
     def envelope(self) -> dict[str, Any]:
         envelope = self.model_dump(exclude_none=True)
+        envelope["headline"] = self.headline or self.error.in_brief()
         envelope["error"].setdefault("retry_after_ms", None)
         return envelope
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 from cic.base.paths import shown
 from cic.contract.common import Patch, Verification
 from cic.contract.errors import Error, ErrorResult, Failure
+from cic.contract.headline import headline_of
 from cic.contract.results import Answer, Delegate, Review
 
 _RESULTS: dict[str, type[Answer]] = {
@@ -58,10 +59,15 @@ class Outcome:
 
     def envelope(self) -> dict[str, Any]:
         envelope = self.result.envelope()
+        envelope["headline"] = self.headline
         if self.stranded_in:
             where = shown(bytes(self.stranded_in))
             envelope["error"]["message"] += f"{_STRANDED}{where}; ask again for them as a patch."
         return envelope
+
+    @property
+    def headline(self) -> str:
+        return headline_of(self.result)
 
     @property
     def error(self) -> Error | None:

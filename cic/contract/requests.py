@@ -154,11 +154,14 @@ class ReviewRequest(RunRequest, ReviewTarget):
 
 class DelegatePlan(WithModel, FromSnapshot):
     task: Text
+    verify: Argument | None = Field(None, description="Run on the unedited copy")
 
 
 class DelegateRequest(RunRequest, FromSnapshot):
     task: Prompt = Field(None, validate_default=True)
     verify: Argument | None = Field(None, description="Shell command run in the sandbox afterwards")
+    max_repairs: int = Field(0, ge=0, le=5, description="Paid turns to fix a failed verify")
+    attempts: int = Field(1, ge=1, le=4, description="Paid rival runs; the best is returned")
 
 
 class StatusRequest(Request):
@@ -201,3 +204,4 @@ class JobResultRequest(ConsumeRequest, JobStatusRequest):
 
 class JobListRequest(InWorkspace):
     all_workspaces: bool = False
+    limit: int = Field(20, ge=1)

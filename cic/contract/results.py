@@ -6,8 +6,10 @@ from typing import Any, Literal
 from cic.contract.common import (
     FINGERPRINT,
     Activity,
+    Attempt,
     Confidence,
     ContextSummary,
+    FileChange,
     Finding,
     Isolation,
     JobState,
@@ -49,6 +51,7 @@ class RawResponse(Model):
 class Answer(Success):
     """A consult's result, and the common part of the other two."""
 
+    headline: str = ""
     tool: str
     summary: str
     findings: Sequence[Finding] = []
@@ -75,9 +78,11 @@ class Review(Answer):
 
 
 class Delegate(Answer):
-    diff: str | None = None
-    patch: Patch | None = None
     verification: Verification | None = None
+    attempts: list[Attempt] = []
+    patch: Patch | None = None
+    changes: list[FileChange] = []
+    diff: str | None = None
     untracked_included: list[str] = []
     left_out: list[Omission] = []
     not_in_patch: list[NotInPatch] = []
@@ -92,6 +97,7 @@ class Applied(Stamped):
 
 
 class JobSummary(Model):
+    headline: str
     job_id: str
     kind: str
     status: JobState
@@ -101,6 +107,8 @@ class JobSummary(Model):
     expires_at: str | None
     error_code: str | None
     title: str
+    unread: bool
+    attempt_of: str | None
 
 
 class JobStarted(Stamped):
@@ -157,6 +165,7 @@ class JobDiff(Success):
 
 class JobList(Stamped):
     jobs: list[JobSummary]
+    total: int
     workspace: Workspace
 
 
@@ -197,6 +206,7 @@ class WorktreePlan(Model):
 
 
 class DelegateDryRun(Plan):
+    verification: Verification | None = None
     worktree_plan: WorktreePlan
     left_out: list[Omission]
 

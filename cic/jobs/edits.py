@@ -87,6 +87,7 @@ class Edits:
     def added_to(self, result: Delegate) -> Delegate:
         return result.replace(
             patch=self.patch,
+            changes=self.preview.changes,
             diff=self.preview.text,
             not_in_patch=self.not_in_patch,
             meta=self.describe(result.meta),

@@ -22,7 +22,7 @@ from cic.store.store import Store
 _REVISIONS = ("scope", "base", "commit")
 _REVIEW_TARGET = (*_REVISIONS, "paths")
 _INHERITED = (
-    *("model", "reasoning_effort", "isolation", "untracked", "verify"),
+    *("model", "reasoning_effort", "isolation", "untracked", "verify", "max_repairs"),
     *(*_REVIEW_TARGET, "max_passes"),
 )
 _PROMPT = ("question", "task", "extra_context", "images")

@@ -62,13 +62,17 @@ def finished(record: Record, outcome: Outcome, now: float) -> Record:
     activity = record.activity.replace(phase="finished", current=None)
     if meta.tier == "propose" and meta.context_summary:
         activity = activity.replace(files_changed=meta.context_summary.files_changed)
+    ranked = [attempt.job_id for attempt in getattr(outcome.result, "attempts", None) or ()]
     return record.replace(
+        attempts=ranked or record.attempts,
+        best=ranked[0] if ranked else None,
         state=_FINAL_STATES.get(code, "done"),
         finished_at=record.finished_at or now,
         meta=meta,
         activity=activity,
         error_code=code,
-        has_edits=outcome.has_edits,
+        headline=outcome.headline,
+        has_edits=outcome.has_edits and not ranked,
         edits_stranded=outcome.stranded_in is not None,
     )
 

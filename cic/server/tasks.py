@@ -104,13 +104,15 @@ def register(server: Server[Any], new_call: Callable[[], Call]) -> None:
             return _working(job) | {"statusMessage": Activity(**job["activity"]).describe()}
         if job["status"] == "cancelled":
             # A cancelled task has no result, so this is all that can point to a partial patch.
-            return _ended(job, "cancelled") | {"statusMessage": job["detail"] or "Cancelled."}
+            message = ". ".join(filter(None, (job["headline"], job["detail"])))
+            return _ended(job, "cancelled") | {"statusMessage": message}
         envelope = dict(await ask("codex_job_result", context, params))
         # Claude Code HTML-escapes a task's result, which would damage a patch copied from it.
         if set("<>&") & set(envelope.get("diff") or ""):
             mark_preview(envelope, envelope["diff"])
         # An error is a tool's result too, so a job that failed is a task that completed.
-        return _ended(job, "completed") | {"result": tool_result(envelope)}
+        ended = _ended(job, "completed") | {"statusMessage": envelope["headline"]}
+        return ended | {"result": tool_result(envelope)}
 
     async def update(context: Context, params: TaskParams) -> Task:
         """A job never asks for input, and answers to nothing are to be ignored."""

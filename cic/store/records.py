@@ -30,6 +30,12 @@ class Record(Model):
     edits_from: str | None = None
     # Whether the job's prompt has reached its thread. If not, a follow-up sends it.
     prompt_sent: bool = True
+    # For a delegate of several attempts: their jobs, and once they have ended, the best.
+    attempts: list[str] = Field(default_factory=list)
+    best: str | None = None
+    # For one of those attempts: that delegate, and the other attempts.
+    attempt_of: str | None = None
+    rivals: list[str] = Field(default_factory=list)
     meta: Meta
     state: JobState = "running"
     started_at: Timestamp
@@ -41,6 +47,7 @@ class Record(Model):
     events_seen: int = 0
     last_event_at: Timestamp | None = None
     error_code: str | None = None
+    headline: str | None = None
     has_edits: bool = False
     # The job ended, but its edits are still only in its scratch tree.
     edits_stranded: bool = False

@@ -1,12 +1,10 @@
 """Handlers of the job tools."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import trio
 
-from cic.actors.dispatch import Cancel, Consume, Fetch, GetJob, ListJobs
-from cic.base.paths import project_root
+from cic.actors.dispatch import Cancel, Consume, Fetch, GetJob
 from cic.base.tasks import in_thread
 from cic.codex.rollout import open_command
 from cic.contract.budget import Envelope, Fitted, fit
@@ -15,18 +13,19 @@ from cic.contract.errors import Failure
 from cic.contract.requests import (
     ApplyRequest,
     ConsumeRequest,
-    JobListRequest,
     JobRequest,
     JobResultRequest,
     JobStatusRequest,
     SteerRequest,
 )
-from cic.contract.results import Applied, JobList, JobStatus, JobSummary
+from cic.contract.results import Applied, JobStatus, JobSummary
 from cic.jobs.edits import still_applies
 from cic.jobs.env import refuse_oversized
+from cic.jobs.headlines import attempts_of, current_headline, state_of_patch, with_state
 from cic.jobs.state import JobView
 from cic.runs.delegate.rebase import apply_job
 from cic.store.records import iso
+from cic.store.store import Store
 from cic.tools.call import Call
 
 HEARTBEAT_SECONDS = 10  # Well inside any host's idle limit.
@@ -71,11 +70,21 @@ async def deliver(call: Call, view: JobView, detail: Detail | None, *, recheck: 
     outcome = await services.jobs.ask(Fetch(record))
     folder = services.store.folder(record.job_id)
     if recheck and outcome.patch:
-        applies = await still_applies(folder, services.settings)
+        applies = await still_applies(
+            services.store.folder(record.best or record.job_id), services.settings
+        )
         patch = outcome.patch.replace(applies_cleanly=applies)
         outcome = replace(outcome, result=outcome.result.replace(patch=patch))
     rest = f"All of it is in {folder.result_path}."
-    return await in_thread(lambda: fit(outcome.envelope(), detail or record.detail, rest))
+
+    def as_of_now() -> Fitted:
+        envelope, state = outcome.envelope(), state_of_patch(services.store, record)
+        envelope["headline"] = with_state(envelope["headline"], state)
+        if record.attempts:
+            envelope["attempts"] = [*map(dict, attempts_of(services.store, record))]
+        return fit(envelope, detail or record.detail, rest)
+
+    return await in_thread(as_of_now)
 
 
 def open_command_of(view: JobView) -> str | None:
@@ -83,9 +92,10 @@ def open_command_of(view: JobView) -> str | None:
     return None if view.is_running else open_command(meta.cwd, meta.session_id)
 
 
-def summarize(view: JobView) -> JobSummary:
+def summarize(store: Store, view: JobView) -> JobSummary:
     record = view.record
     return JobSummary(
+        headline=current_headline(store, record),
         job_id=record.job_id,
         kind=record.kind,
         status=record.state,
@@ -95,15 +105,18 @@ def summarize(view: JobView) -> JobSummary:
         expires_at=iso(record.expires_at) if record.expires_at else None,
         error_code=record.error_code,
         title=record.title,
+        unread=not (view.is_running or store.folder(record.job_id).has("read")),
+        attempt_of=record.attempt_of,
     )
 
 
-def describe(view: JobView, now: float) -> JobStatus:
-    record, last_event = view.record, view.record.last_event_at
+def describe(store: Store, view: JobView) -> JobStatus:
+    record, last_event, now = view.record, view.record.last_event_at, store.now()
     stranded = "The edits are still only in the scratch tree." if record.edits_stranded else None
-    has_more = record.has_edits and record.state != "done"
+    has_edits = record.has_edits or state_of_patch(store, record) != "none"
+    has_more = has_edits and record.state != "done"
     return JobStatus(
-        **dict(summarize(view)),
+        **dict(summarize(store, view)),
         deadline_seconds=record.meta.timeout_seconds,
         poll_after_ms=view.poll_after_ms,
         ttl_seconds=record.ttl_seconds,
@@ -124,7 +137,7 @@ def describe(view: JobView, now: float) -> JobStatus:
 
 async def job_status(call: Call, request: JobStatusRequest) -> JobStatus:
     view = await wait(call, request.job_id, request.wait_seconds)
-    return describe(view, call.services.store.now())
+    return describe(call.services.store, view)
 
 
 async def job_result(call: Call, request: JobResultRequest) -> Envelope:
@@ -141,7 +154,7 @@ async def job_consume_result(call: Call, request: ConsumeRequest) -> Envelope:
 
 async def job_cancel(call: Call, request: JobRequest) -> JobStatus:
     view = await call.services.jobs.ask(Cancel(request.job_id))
-    return describe(view, call.services.store.now())
+    return describe(call.services.store, view)
 
 
 async def job_steer(call: Call, request: SteerRequest) -> JobStatus:
@@ -156,16 +169,7 @@ async def job_steer(call: Call, request: SteerRequest) -> JobStatus:
             f'That job has finished. Send the message in a new run, with follow_up="{job_id}".'
         )
         raise Failure("invalid_arguments", message, field="job_id", arguments={"follow_up": job_id})
-    return describe(view, services.store.now())
-
-
-async def job_list(call: Call, request: JobListRequest) -> JobList:
-    workspace = call.resolve_workspace(request.workspace_root)
-    # A damaged record names no project, so it shows in every list.
-    here = (str(project_root(Path(workspace.cwd))), "")
-    views = await call.services.jobs.ask(ListJobs())
-    listed = [view for view in views if request.all_workspaces or view.record.project in here]
-    return JobList(jobs=await in_thread(lambda: [*map(summarize, listed)]), workspace=workspace)
+    return describe(services.store, view)
 
 
 async def apply(call: Call, request: ApplyRequest) -> Applied:

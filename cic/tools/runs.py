@@ -56,7 +56,7 @@ async def _submit(
 
 
 def _started(call: Call, view: JobView) -> JobStarted:
-    status = describe(view, call.services.store.now())
+    status = describe(call.services.store, view)
     call.started = JobStarted(**dict(status), meta=view.record.meta)
     return call.started
 

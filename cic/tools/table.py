@@ -18,7 +18,7 @@ from cic.runs.consult import Consult
 from cic.runs.delegate.run import Delegate
 from cic.runs.kind import RunKind
 from cic.runs.review.run import Review
-from cic.tools import info, jobs, log, runs
+from cic.tools import info, job_list, jobs, log, runs
 from cic.tools.call import Call, Tool
 from cic.tools.capabilities import capabilities
 
@@ -195,10 +195,10 @@ _TABLE = (
     ),
     Tool(
         "codex_job_list",
-        "This workspace's jobs, newest first.",
+        "This workspace's jobs: running, then unapplied, then newest.",
         requests.JobListRequest,
         results.JobList,
-        jobs.job_list,
+        job_list.job_list,
         _WORKSPACE,
     ),
     Tool(

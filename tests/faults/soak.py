@@ -22,9 +22,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
+from cic.codex import scripted_model as scripted
 from cic.codex.scripted_model import ScriptedModel, script
 from cic.scratch.pool import MAX_IDLE_TREES
-from cic.selftest import model as scripted
 from tests.support.faults import descriptors, memory_mib, supervisor_of
 from tests.support.turns import OUTAGE, recover_after, throttle
 from tests.support.world import World, until

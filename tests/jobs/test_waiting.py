@@ -8,9 +8,9 @@ import pytest
 
 from cic import config
 from cic.actors import rate_limit
+from cic.codex import scripted_model as scripted
 from cic.codex.scripted_model import script
 from cic.jobs import context
-from cic.selftest import model as scripted
 from tests.support.driver import MODERN
 from tests.support.faults import EDIT, assert_has_the_edit, linux_only, supervisor_of
 from tests.support.turns import (

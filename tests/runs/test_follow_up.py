@@ -3,9 +3,9 @@ import re
 
 import pytest
 
+from cic.codex import scripted_model as scripted
 from cic.codex.scripted_model import script
 from cic.contract.errors import REMEDIES, Failure
-from cic.selftest import model as scripted
 from tests.support.trees import texts
 from tests.support.turns import LIMIT, await_activity, outputs, prompts, result_of
 from tests.support.world import write

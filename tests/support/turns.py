@@ -4,7 +4,7 @@ import json
 import re
 import threading
 
-from cic.selftest import model as scripted
+from cic.codex import scripted_model as scripted
 from tests.support.world import until
 
 LIMIT = {"http": 429, "body": {"error": {"type": "usage_limit_reached"}}}

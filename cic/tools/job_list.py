@@ -1,0 +1,34 @@
+"""The handler of the job list."""
+
+from pathlib import Path
+
+from cic.actors.dispatch import ListJobs
+from cic.base.paths import project_root
+from cic.base.tasks import in_thread
+from cic.contract.requests import JobListRequest
+from cic.contract.results import JobList
+from cic.jobs.state import JobView
+from cic.store.patch_state import is_pending
+from cic.tools.call import Call
+from cic.tools.jobs import summarize
+
+
+async def job_list(call: Call, request: JobListRequest) -> JobList:
+    """List running jobs, then unapplied patches, then the rest, each newest first."""
+    workspace, store = call.resolve_workspace(request.workspace_root), call.services.store
+    # A damaged record names no project, so it shows in every list.
+    here = (str(project_root(Path(workspace.cwd))), "")
+    views = await call.services.jobs.ask(ListJobs())
+    listed = [view for view in views if request.all_workspaces or view.record.project in here]
+
+    def urgency(view: JobView) -> int:
+        if view.is_running:
+            return 0
+        return 1 if is_pending(store.folder(view.record.best or view.record.job_id)) else 2
+
+    def build() -> JobList:
+        first = sorted(listed, key=urgency)[: request.limit]
+        jobs = [summarize(store, view) for view in first]
+        return JobList(jobs=jobs, total=len(listed), workspace=workspace)
+
+    return await in_thread(build)
