@@ -41,6 +41,20 @@ def module(number, lines=12):
     return "".join(f"def step_{number}_{n}(value):\n    return value + {n}\n" for n in range(lines))
 
 
+def live_in(world):
+    """Fill the home folder as a developer's is: credentials, toolchains, caches and clutter."""
+    stores = [".claude.json", ".claude/settings.json", ".ssh/id", ".bashrc", ".cargo/credentials"]
+    tools = [".cargo/bin/cargo", ".rustup/settings", ".nvm/versions/v22/bin/node", ".pyenv/shims/a"]
+    tools += [".local/bin/tool", ".local/share/uv/python/a", ".config/git/ignore"]
+    caches = [f"{name}/a" for name in (".cache/uv", ".cache/pip", ".cache/go-build", "go/pkg")]
+    caches += [".npm/_cacache/a", ".m2/repository/a"]
+    others = [f".tool{n}/file" for n in range(30)] + [f".tool{n}rc" for n in range(15)]
+    others += [f"folder{n}/file" for n in range(10)] + [f".claude/{n}/file" for n in range(8)]
+    write(world.home, dict.fromkeys(stores + tools + caches + others, "\n"))
+    folders = (".local/bin", ".cargo/bin", ".nvm/versions/v22/bin", ".pyenv/shims")
+    world.env["PATH"] += "".join(f"{os.pathsep}{world.home / folder}" for folder in folders)
+
+
 class Arena:
     def __init__(self, world, peer):
         self.world, self._stores = world, itertools.count()
@@ -51,6 +65,8 @@ class Arena:
         # Plugin syncing would time the absent network, for the side that leaves it on.
         world.configure_codex("features.plugins = false")
         world.git("config", "--global", "gc.auto", "0")
+        live_in(world)
+        self.project = self.repository("small", 500)
         self._commands = {
             "ours": [CIC, "serve"],
             "peer": [str(peer)],
@@ -58,7 +74,7 @@ class Arena:
         }
 
     def start(self, name, cwd=None, **settings):
-        cwd = cwd or self.world.repo
+        cwd = cwd or self.project
         settings = {"state_dir": self.world.top / f"stores/{next(self._stores)}"} | settings
         env = self.world.environment(**settings)
         return Driver(self._commands[name], cwd=cwd, env=env, roots=[cwd])
@@ -72,9 +88,10 @@ class Arena:
             yield {"ours": ours, "peer": peer}
 
     def repository(self, name, count):
-        root = self.world.top / "projects" / name
+        root = self.world.home / "code" / name
         files = {f"src/p{n // 2000}/m{n // 40}/f{n}.py": module(n) for n in range(count)}
-        write(root, files | {"a.txt": "one\n", ".gitignore": "node_modules/\n"})
+        files |= {"a.txt": "one\n", ".gitignore": "node_modules/\n.env\nout/\n", ".env": "A=1\n"}
+        write(root, files | {"AGENTS.md": "Be brief.\n"} | {f"file{n}": "\n" for n in range(20)})
         self.world.git("init", "-q", cwd=root)
         time.sleep(1)  # As in a real checkout, the index is newer than the files.
         self.world.commit({}, cwd=root)

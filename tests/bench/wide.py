@@ -5,15 +5,17 @@ import threading
 import time
 import uuid
 
+import orjson
+
 from cic.codex.scripted_model import script
 from tests.bench.arena import in_turn, module, must, seconds, timed_call
-from tests.bench.core import EDIT, consult_and_delegate
-from tests.support.world import write
+from tests.bench.core import EDIT
+from tests.support.world import until, write
 
 
 def _command(arena, *arguments, cwd=None, **settings):
     def run():
-        done = arena.world.cic(*arguments, cwd=cwd, **settings)
+        done = arena.world.cic(*arguments, cwd=cwd or arena.project, **settings)
         assert done.returncode in (0, 1), done.stderr
 
     return lambda: seconds(run)
@@ -56,14 +58,20 @@ def _reviews(arena, label, root):
 def many_files(arena):
     root = arena.repository("100k", 100_000)
     write(root, {f"src/p0/m0/f{n}.py": module(n, 14) for n in range(20)})
+    yield from _first_and_warm(
+        arena, "consult, 100,000 files", root, "codex_consult", question="Hi"
+    )
     yield from _reviews(arena, "100,000 files", root)
 
 
 def node_modules(arena):
     root = arena.repository("node", 500)
-    packages = {f"node_modules/p{n // 60}/lib/d{n // 15}/f{n}.js": "1\n" for n in range(60_000)}
-    write(root, packages | {"a.txt": "two\n"})
-    yield from _reviews(arena, "60,000 files in `node_modules`", root)
+    packages = (f"node_modules/p{n // 60}/lib/d{n // 15}/f{n}.js" for n in range(60_000))
+    write(root, dict.fromkeys(packages, "1\n" * 9000) | {"a.txt": "two\n"})
+    label = "1 GB and 60,000 files in `node_modules`"
+    yield from _first_and_warm(arena, f"delegate, {label}", root, "codex_delegate", task=EDIT)
+    yield from _reviews(arena, label, root)
+    shutil.rmtree(root)
 
 
 def large_diff(arena):
@@ -104,19 +112,69 @@ def small_things(arena):
         yield f"`cic {words[0]}`", "s", in_turn(7, cli=_command(arena, *words)), None
 
 
-def crowded_home(arena):
-    """Last, since it changes the home folder for good."""
+def _first_and_warm(arena, label, root, tool, **arguments):
+    words = [tool.removeprefix("codex_"), next(iter(arguments.values()))]
+    with arena.both(root) as servers:
+        calls = {n: timed_call(server, tool, **arguments) for n, server in servers.items()}
+        yield f"{label}, first", "s", in_turn(1, **calls), None
+        command = _command(arena, *words, cwd=root)
+        command()
+        yield f"{label}, warm", "s", in_turn(3, **calls, cli=command), None
+
+
+def ignored_folders(arena):
+    root = arena.repository("ignored", 8000)
+    write(root, {f"src/p{n // 50}/m{n}/out/{k}.o": "x" for n in range(200) for k in range(5)})
+    yield from _first_and_warm(
+        arena, "delegate, 200 ignored folders", root, "codex_delegate", task=EDIT
+    )
+
+
+def attempts(arena):
+    with arena.start("ours") as server:
+        call = timed_call(server, "codex_delegate", task=EDIT, attempts=4, verify="true")
+        command = _command(arena, "delegate", "--attempts=4", "--verify=true", EDIT)
+        in_turn(1, ours=call, cli=command)
+        yield "delegate, four attempts with `verify`", "s", in_turn(3, ours=call, cli=command), None
+
+
+def long_log(arena):
     world = arena.world
-    stores = [".claude.json", ".claude/settings.json", ".ssh/id", ".bashrc", ".cargo/credentials"]
-    others = [f".tool{n}/file" for n in range(30)] + [f".tool{n}rc" for n in range(15)]
-    others += [f"folder{n}/file" for n in range(10)] + [f".claude/{n}/file" for n in range(8)]
-    write(world.home, dict.fromkeys(stores + others, "\n"))
-    root = arena.repository(world.home / "folder0/project", 500)
-    world.commit({"AGENTS.md": "Be brief.\n"} | {f"file{n}": "\n" for n in range(20)}, cwd=root)
-    write(root, {".env": "\n"})
-    consult, delegate = consult_and_delegate(arena, root, 7)
-    yield "consult, crowded home, `.env` and `AGENTS.md`", "s", consult, None
-    yield "delegate, crowded home, `.env` and `AGENTS.md`", "s", delegate, None
+    with arena.start("ours", state_dir=world.state) as server:
+        job = must(server.call("codex_delegate", task=EDIT))["meta"]["job_id"]
+        steps = world.jobs / job / "steps.jsonl"
+        step = orjson.loads(steps.read_bytes().splitlines()[0]) | {"output_tail": "line\n" * 200}
+        steps.write_bytes(
+            b"".join(orjson.dumps(step | {"number": n + 1}) + b"\n" for n in range(5000))
+        )
+        page = timed_call(server, "codex_job_log", job_id=job, after=4900)
+        figures = in_turn(3, ours=page, cli=_command(arena, "log", job))
+    yield "log of 5,000 steps: the last page; all of it", "s", figures, None
 
 
-SUITES = (many_files, node_modules, large_diff, many_records, small_things, crowded_home)
+def steering(arena):
+    model = arena.world.model
+    with arena.start("ours", state_dir=arena.world.state) as server:
+
+        def delay(steer):
+            model.requests.clear()
+            job = must(server.call("codex_consult_async", question=script({"sleep": 30})))["job_id"]
+            until(lambda: model.requests)
+            taken = seconds(lambda: (steer(job), until(lambda: len(model.requests) > 1)))
+            server.call("codex_job_cancel", job_id=job)
+            return taken
+
+        figures = in_turn(
+            5,
+            ours=lambda: delay(
+                lambda job: server.call("codex_job_steer", job_id=job, message="No.")
+            ),
+            cli=lambda: delay(lambda job: arena.world.cic("steer", job, "No.")),
+        )
+    yield "a steer, until the model has it", "s", figures, None
+
+
+SUITES = (
+    *(many_files, node_modules, large_diff, ignored_folders),
+    *(attempts, long_log, steering, many_records, small_things),
+)
