@@ -30,16 +30,19 @@ _TOOLCHAINS = (
     *(".nix-profile", ".config/go/env", ".config/git/ignore", ".config/git/attributes"),
     *(".cache/ms-playwright", ".cache/puppeteer", ".cache/Cypress", ".cache/node-gyp"),
 )
+# Tools find these through $HOME alone, and record their path nowhere.
+_MOVABLE_CACHES = (
+    *(".cache/uv", ".cache/pip", ".cache/huggingface/hub", ".npm/_cacache", ".npm/_npx"),
+    *(".cache/node", ".cache/yarn", ".cache/pnpm", ".cache/deno", ".cache/composer"),
+    *(".cache/go-build", ".cache/ccache", ".ccache", ".cache/zig"),
+)
 _CACHES = (
-    *(".cache/uv", ".cache/pip", ".cache/pypoetry", ".cache/hatch", ".local/share/hatch"),
-    *(".virtualenvs", ".local/share/virtualenvs", ".cache/pre-commit", ".cache/huggingface/hub"),
-    *(".npm/_cacache", ".npm/_npx", ".cache/node", ".cache/yarn", ".yarn", ".cache/pnpm"),
-    *(".local/share/pnpm", ".pnpm-store", ".bun/install/cache", ".cache/deno"),
-    *(".cargo", "go/pkg", ".cache/go-build", ".cache/ccache", ".ccache", ".cache/zig"),
-    *(".m2/repository", ".m2/wrapper", ".gradle", ".ivy2/cache", ".sbt/boot", ".cache/coursier"),
-    *(".gem", ".local/share/gem", ".nuget/packages", ".pub-cache", ".cache/composer"),
-    *(".cabal/store", ".local/state/cabal", ".stack", ".hex/packages", ".mix", ".julia"),
-    ".conan2/p",
+    *(".cache/pypoetry", ".cache/hatch", ".local/share/hatch", ".cache/pre-commit"),
+    *(".virtualenvs", ".local/share/virtualenvs", ".yarn", ".local/share/pnpm", ".pnpm-store"),
+    *(".bun/install/cache", ".cargo", "go/pkg", ".m2/repository", ".m2/wrapper", ".gradle"),
+    *(".ivy2/cache", ".sbt/boot", ".cache/coursier", ".gem", ".local/share/gem", ".pub-cache"),
+    *(".nuget/packages", ".cabal/store", ".local/state/cabal", ".stack", ".hex/packages", ".mix"),
+    *(".julia", ".conan2/p", *_MOVABLE_CACHES),
 )
 _PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
 _ENVIRONMENT_SIGNS = ("pyvenv.cfg", "conda-meta")
@@ -61,6 +64,8 @@ class AllowList:
     for_codex: set[Path] = field(default_factory=set)
     # Where those that a variable has moved belong in a home folder.
     usual_names: dict[Path, str] = field(default_factory=dict)
+    # The caches that need not lie at their own path.
+    movable: set[Path] = field(default_factory=set)
 
 
 def allow_list(settings: Settings, request: SandboxRequest, env: Mapping[str, str]) -> AllowList:
@@ -96,6 +101,8 @@ def allow_list(settings: Settings, request: SandboxRequest, env: Mapping[str, st
             found.toolchains |= {*_programs(_links_in(folder))}
     for paths in (found.toolchains, found.caches):
         paths -= {path for path in paths if not os.path.exists(path) or _holds_home(path)}
+    found.movable = {at for at in found.caches if found.usual_names.get(at) in _MOVABLE_CACHES}
+    found.movable -= {*named_by(*CACHE_VARIABLES)}
 
     allowed = [Path(os.path.normpath(path)) for path in expand(settings.allow_read, start.root)]
     found.named = {path for path in allowed if os.path.isfile(path)}

@@ -73,8 +73,9 @@ def _files(request: SandboxRequest, copy: Copy, mode: ScratchMode, layout: Layou
         yield "Installed dependencies are read-only."
     elif copy.large:
         yield "Large ignored folders can be emptied, but not removed or renamed."
-    if request.commit and len(copy.codex_folders) < len(CODEX_FOLDERS):
-        yield "A top-level .agents, .codex or .aws may be read-only."
+    shut = [n for n in map(os.fsdecode, CODEX_FOLDERS) if layout.root / n not in layout.access]
+    if request.commit and shut:
+        yield f"At the top level, these cannot be written: {', '.join(shut)}."
     yield "$TMPDIR is private and writable. The user's other projects and credentials are hidden."
 
 

@@ -6,6 +6,9 @@ from pathlib import Path
 
 from cic.codex.pins import Access
 
+# Commands' home folder, in their temp folder.
+HOME_NAME = "cic-home"
+
 
 @dataclass
 class Layout:

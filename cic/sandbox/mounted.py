@@ -19,7 +19,7 @@ from cic.base.tasks import in_thread
 from cic.codex.environment import codex_home
 from cic.codex.pins import Access
 from cic.sandbox.allow_list import SYSTEM
-from cic.sandbox.layout import Layout
+from cic.sandbox.layout import HOME_NAME, Layout
 from cic.sandbox.namespace import CannotMount, Mount, make_namespace
 from cic.sandbox.plain import working_folder
 from cic.sandbox.reach import Reach
@@ -128,7 +128,11 @@ class _Plan:
             self.access[path] = "read"
             if path.is_dir():
                 self._overlay(path, None, is_project=path in projects)
-        caches = [*filter(is_mountable, reach.caches)]
+        # Each writable entry costs every command five mounts. In the private home, a cache is none.
+        movable = {real(at): reach.listed.usual_names[at] for at in reach.listed.movable}
+        for path in filter(Path.is_dir, movable.keys() & {*reach.caches}):
+            self._overlay(path, self._new_folder(), target=_TEMP / HOME_NAME / movable[path])
+        caches = [at for at in reach.caches if is_mountable(at) and at not in movable]
         for path in caches:
             self.access[path] = "write" if path.is_dir() else "read"
             if path.is_dir():
@@ -140,7 +144,9 @@ class _Plan:
         self._reached: set[Path] = set()
         for path in [at for at in self.access if holds(_TEMP, at) and at != _TEMP]:
             self._bind(path, path)  # A file, or a folder whose overlay may fail.
-        self.access |= {at: "read" for at in reach.aliases if not holds(_TEMP, at)}
+        self.access |= {
+            at: "read" for at in reach.aliases if not holds(_TEMP, at) and real(at) not in movable
+        }
 
         self.cwd = (
             start.cwd

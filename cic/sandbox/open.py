@@ -123,7 +123,7 @@ async def _open(
         return build, await checks.setup(build, start.cwd, request.isolation)
 
     copy, (build, setup) = await together(
-        lambda: fill(scratch, start, mode, request.commit, request.tree), ask_codex
+        lambda: fill(scratch, start, mode, request.commit, request.tree, request.text), ask_codex
     )
     scratch.inputs.mkdir()
     blank = None if request.isolation == "inherit" else Path(checks.without_config()["CODEX_HOME"])

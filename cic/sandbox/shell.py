@@ -15,13 +15,12 @@ from cic.codex.setup import Setup
 from cic.git.shadow import config_text
 from cic.project_file import read_project_file
 from cic.sandbox import reach as platform
-from cic.sandbox.layout import Layout
+from cic.sandbox.layout import HOME_NAME, Layout
 from cic.sandbox.reach import Reach
 from cic.sandbox.request import SandboxRequest
 from cic.scratch.git_dir import identity
 from cic.scratch.start import Start
 
-_HOME = "cic-home"
 # Builds record these folders' paths, so through a link their caches would start cold.
 _REAL_PATHS = {"CARGO_HOME": ".cargo", "RUSTUP_HOME": ".rustup", "GOPATH": "go"}
 _PROXY_VARIABLES = r"""$(env | sed -n 's/^\([A-Za-z_]*_[Pp][Rr][Oo][Xx][Yy]\)=.*/\1/p')"""
@@ -115,9 +114,12 @@ def _make_home(
     request: SandboxRequest, layout: Layout, reach: Reach, env: Mapping[str, str]
 ) -> dict[str, str]:
     """Make a writable home of links to what is allowed. Returns the variables that select it."""
-    start, folder, seen_at = request.start, request.scratch.temp / _HOME, layout.temp / _HOME
-    remove(folder)
-    folder.mkdir()
+    start, folder, seen_at = (
+        request.start,
+        request.scratch.temp / HOME_NAME,
+        layout.temp / HOME_NAME,
+    )
+    folder.mkdir(exist_ok=True)
     config = start.repository.config if isinstance(start, Start) else {}
     sections = {"user": identity(config)}
     if branch := config.get("init.defaultbranch"):
@@ -134,6 +136,8 @@ def _make_home(
     }
     links |= {at.relative_to(home()): to for at, to in targets.items() if holds(home(), at.parent)}
     for name in outermost(links):
+        if (folder / name).is_dir() and not (folder / name).is_symlink():
+            continue  # A cache is mounted there, or inside it.
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).unlink(missing_ok=True)
         (folder / name).symlink_to(links[name])

@@ -51,9 +51,17 @@ class Copy:
 
 
 async def fill(
-    scratch: Scratch, start: FolderStart, mode: ScratchMode, commit: str | None, tree: str | None
+    scratch: Scratch,
+    start: FolderStart,
+    mode: ScratchMode,
+    commit: str | None,
+    tree: str | None,
+    text: str = "",
 ) -> Copy:
-    """Check out `tree`, or else `commit`, or else the snapshot. With no `commit`, only to read."""
+    """Check out `tree`, or else `commit`, or else the snapshot. With no `commit`, only to read.
+
+    `text` is the request. One of Codex's own folders is made, and so writable, if it names that.
+    """
     if not isinstance(start, Start):
         return await in_thread(_fill_from_folder, scratch, start)
     files = tree or commit or start.snapshot.tree
@@ -71,7 +79,9 @@ async def fill(
     if start.snapshot.ignored:
         await match_mtimes(scratch, start, files, paths)
     scratch.manifest.write_bytes(join(paths))
-    copy, stand_ins, excluded = await in_thread(_add_extras, scratch, start, mode, bool(commit))
+    copy, stand_ins, excluded = await in_thread(
+        _add_extras, scratch, start, mode, bool(commit), text
+    )
     is_head = files == commit or (not commit and [files] == start.snapshot.committed)
     await make_git_dir(
         scratch,
@@ -106,9 +116,9 @@ def _fill_from_folder(scratch: Scratch, start: FolderStart) -> Copy:
 
 
 def _add_extras(
-    scratch: Scratch, start: Start, mode: ScratchMode, can_edit: bool
+    scratch: Scratch, start: Start, mode: ScratchMode, can_edit: bool, text: str
 ) -> tuple[Copy, list[bytes], list[bytes]]:
-    """Add what git does not hold. Also returns the stand-ins, and the empty folders added."""
+    """Add what git does not hold. Also returns the stand-ins, and the names for git to ignore."""
     root, tree = start.root, scratch.tree
     withheld = start.withheld
     is_withheld = inside_any(withheld, root)
@@ -135,7 +145,7 @@ def _add_extras(
         linked = [name for name in CODEX_FOLDERS if _replace_link(start, tree, name)]
         stand_ins += linked
         added = [name for name in CODEX_FOLDERS if not os.path.lexists(under(tree, name))]
-        for name in added:
+        for name in (name for name in added if os.fsdecode(name) in text):
             under(tree, name).mkdir()
         real_folders = (n for n in CODEX_FOLDERS if n not in linked and is_folder(under(tree, n)))
         copy.codex_folders = [*map(os.fsdecode, real_folders)]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from cic.codex.scripted_model import script
 from cic.scratch import start
 from tests.support.permissive import RAN, TIERS, ask, mark, output, plant, read_of
 from tests.support.sandboxes import MANY, large, linux_only, mounted_only, paused, plain_only
@@ -197,10 +198,11 @@ def test_lfs_files_have_their_content_and_git_is_clean(world, in_process_server,
 def test_codexs_folders_can_be_edited_and_git_can_stash_and_clean(world, in_process_server):
     world.commit({".agents/notes.md": "a\n", ".codex/notes.md": "c\n"})
     work = "echo b >> .agents/notes.md; echo d > .codex/new; git stash -u && git clean -fd"
-    result = ask(in_process_server(), "codex_delegate", f"{work} && git stash pop")
+    steps = script({"sh": f"{work} && git stash pop && echo new > .aws/config"})
+    result = in_process_server().call("codex_delegate", task=f"Add .aws/config too. {steps}")
 
     assert (result["patch"]["files"], result["not_in_patch"]) == (
-        [".agents/notes.md", ".codex/new"],
+        [".agents/notes.md", ".aws/config", ".codex/new"],
         [],
     )
 
