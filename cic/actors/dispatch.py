@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,7 +18,7 @@ from cic.base.paths import project_root
 from cic.base.processes import GRACE_SECONDS
 from cic.base.tasks import in_thread, logging_errors
 from cic.contract.common import Activity
-from cic.contract.errors import Failure
+from cic.contract.errors import Failure, store_failure
 from cic.contract.outcome import Outcome
 from cic.jobs.archive import Archive
 from cic.jobs.env import JobEnv
@@ -46,7 +47,10 @@ class Submit(Message[JobView]):
 
 @dataclass(frozen=True)
 class GetJob(Message[JobView]):
-    """As `GetStatus`. A consumed job that still holds a patch is found only `for_its_patch`."""
+    """As `GetStatus`. A consumed job that still holds a patch is found only `for_its_patch`.
+
+    That also leads from a delegate of several attempts to its best, which holds the patch.
+    """
 
     job_id: str
     seconds: float = 0
@@ -137,7 +141,18 @@ class DispatchActor:
             raise Failure("too_many_jobs", text, retry_after_ms=10_000)
         edits_from = last_edits(store, spec.follows) if spec.follows else None
         env = JobEnv(settings, store.folder(job_id), Path(spec.meta.cwd), edits_from)
-        run = kind(spec.request, env)
+        return (await self._spawn(self._nursery, spec, kind(spec.request, env))).first_view
+
+    async def _spawn(
+        self,
+        nursery: trio.Nursery,
+        spec: JobSpec,
+        run: RunKind[Any],
+        parent: str | None = None,
+        rivals: Sequence[str] = (),
+    ) -> JobActor:
+        settings, store, job_id = self._services.settings, self._store, str(spec.meta.job_id)
+        env, edits_from = run.env, run.env.edits_from
         title = run.title or (spec.follows.title if spec.follows else "")
         record = Record(
             job_id=job_id,
@@ -148,24 +163,29 @@ class DispatchActor:
             detail=spec.request.detail,
             edits_from=edits_from.job_id if edits_from else None,
             prompt_sent=False,
+            attempt_of=parent,
+            rivals=[*rivals],
             meta=spec.meta,
             started_at=store.now(),
             ttl_seconds=settings.job_ttl,
         )
         unsent = store.folder(spec.follows.job_id).read_corrections() if spec.follows else {}
-        job = JobActor(self._services, self._limiter, spec, run, record)
-        lock = store.publish(record, spec.arguments, unsent.values())
+        job = JobActor(self._services, self._limiter, spec, run, record, self._spawn)
+        try:
+            lock = store.publish(record, spec.arguments, unsent.values())
+        except OSError as error:
+            raise store_failure(error) from error
         self._live[job_id] = job.mailbox
         try:
-            view: JobView = await self._nursery.start(self._supervise, job_id, job, lock)
+            await nursery.start(self._supervise, job_id, job, lock)
         except trio.Cancelled:  # Nobody will learn its id.
             with trio.CancelScope(shield=True):
                 await self._ask_job(job_id, Stop())
             raise
-        return view
+        return job
 
     async def _supervise(
-        self, job_id: str, job: JobActor, lock: FileLock, task_status: trio.TaskStatus[JobView]
+        self, job_id: str, job: JobActor, lock: FileLock, task_status: trio.TaskStatus[None]
     ) -> None:
         refusal = None
         try:
@@ -198,6 +218,8 @@ class DispatchActor:
         view = view or await self._archive.watch(folder, wanted.seconds, wanted.seen)
         if not (view.is_running or wanted.for_its_patch) and folder.has("consumed"):
             raise not_found()
+        if wanted.for_its_patch and view.record.best:
+            return await self._get(GetJob(view.record.best, for_its_patch=True))
         return view
 
     async def _cancel(self, given: str) -> JobView:
@@ -213,7 +235,8 @@ class DispatchActor:
         folder = self._store.folder(record.job_id)
         outcome = await self._ask_job(record.job_id, GetOutcome())
         outcome = outcome or await self._archive.outcome(folder, record)
-        folder.try_mark("read")
+        for job_id in (record.job_id, *record.attempts):
+            self._store.folder(job_id).try_mark("read")
         return outcome
 
     async def _consume(self, record: Record, is_delivered_whole: bool) -> None:

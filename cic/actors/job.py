@@ -3,36 +3,38 @@
 import contextlib
 import logging
 import math
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import trio
 
+from cic.actors.copies import Copies
 from cic.actors.mailbox import Mailbox, Message
 from cic.actors.rate_limit import GetRateLimit, RecordQuota, WaitForQuota
 from cic.actors.services import Services
-from cic.actors.status import open_sandbox
-from cic.actors.worktree import LeaseTree, ReturnTree
 from cic.base.files import FileLock
 from cic.base.tasks import in_thread, logging_errors
 from cic.codex.account import current_account
 from cic.codex.build import find_codex
 from cic.codex.run import Run
-from cic.contract.common import Activity, RateLimit
+from cic.contract.common import Activity, Meta, RateLimit
 from cic.contract.errors import Failure, store_failure
 from cic.contract.outcome import Outcome
 from cic.jobs.archive import POLL_SECONDS
+from cic.jobs.child import Child, Ending
 from cic.jobs.context import JobContext
 from cic.jobs.corrections import undelivered_notes
+from cic.jobs.effort import sent_effort
 from cic.jobs.recovery import plain_answer, store_ending
 from cic.jobs.slots import Slots
 from cic.jobs.spec import JobSpec, refuse_if_superseded
 from cic.jobs.state import JobView, State, finished, winning_failure
 from cic.jobs.thread import Copy
 from cic.runs.kind import RunKind
-from cic.sandbox.request import SandboxRequest
-from cic.scratch.pool import Lease
+from cic.sandbox.checks import Checks
+from cic.sandbox.images import check_images
 from cic.scratch.start import FolderStart
 from cic.store.records import Record
 
@@ -73,7 +75,15 @@ class Shutdown(Message[None]):
     everything: bool = False
 
 
+# Starts a job in a nursery, given its spec and run, its parent's id and its rivals' ids.
+Spawn = Callable[[trio.Nursery, JobSpec, RunKind[Any], str, list[str]], Awaitable["JobActor"]]
+
+
 class JobActor:
+    _nursery: trio.Nursery
+    # The job at the moment that it counted as started.
+    first_view: JobView
+
     def __init__(
         self,
         services: Services,
@@ -81,6 +91,7 @@ class JobActor:
         spec: JobSpec,
         run: RunKind[Any],
         record: Record,
+        spawn: Spawn,
     ) -> None:
         self.mailbox = Mailbox("JobActor")
         self._services, self._run, self._record = services, run, record
@@ -89,16 +100,21 @@ class JobActor:
         self._job = JobContext(spec, run.env, self._slots, self)
         self._state, self._born = State.PREPARING, trio.current_time()
         self._account = current_account()
-        self._leases: list[Lease] = []
+        text = "\n".join(value for value in spec.arguments.values() if isinstance(value, str))
+        self._images = spec.arguments.get("images") or ()
+        self._copies = Copies(
+            services, self._folder.path, spec.meta.isolation, spec.roots, text, self._images
+        )
+        self._spawn, self._children = spawn, list[JobActor]()
         self._cancelled: Failure | None = None
-        self._outcome: Outcome | None = None
+        self._ending: Ending | None = None
         self._changed, self._closing = trio.Event(), trio.Event()
         self._is_record_stale = False
         self._store_warning: str | None = None
         self._retrying_store = trio.CancelScope()
         self._was_read = self._is_front_gone = False
 
-    async def run(self, lock: FileLock, task_status: trio.TaskStatus[JobView]) -> Failure | None:
+    async def run(self, lock: FileLock, task_status: trio.TaskStatus[None]) -> Failure | None:
         """Run the job, which counts as started once it has its snapshot.
 
         Returns the refusal of a job that never got that far. If this raises, the freed lock tells
@@ -106,6 +122,7 @@ class JobActor:
         """
         log.info("job %s started: %s in %s", self._folder.job_id, self._run.tool, self._run.env.cwd)
         async with trio.open_nursery() as nursery:
+            self._nursery = nursery
             nursery.start_soon(self.mailbox.serve, self._handle)
             nursery.start_soon(self._sync_with_store)
             try:
@@ -122,8 +139,10 @@ class JobActor:
             finally:
                 self._closing.set()
                 self.mailbox.close()
-                with trio.CancelScope(shield=True):
-                    await self._return_trees()
+                for child in self._children:
+                    child.stop()
+                self._enter(State.ENDED)  # Even after a crash, since a parent may be waiting.
+                await self._copies.aclose()
         return refusal
 
     async def _handle(self, message: Message[Any]) -> object:
@@ -140,20 +159,20 @@ class JobActor:
                 return self._view()
             case GetOutcome():
                 self._was_read = True
-                return self._outcome
+                return self._ending.outcome if self._ending else None
             case Stop():
-                self._stop()
+                self.stop()
             case MoveToBackground():
                 self._job.is_background = True
-                self.on_change()
+                self._share_state()
             case Shutdown(everything):
                 if everything or not self._job.is_background or self._was_read:
-                    self._stop()
+                    self.stop()
                     self._retrying_store.cancel()
                 self._is_front_gone = True
         return None
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         if not self._slots.scope.cancel_called:  # Otherwise the deadline came first.
             self._cancelled = _cancelled()
         self._slots.scope.cancel()
@@ -181,6 +200,7 @@ class JobActor:
                 meta=self._run.describe(job.meta()),
                 background=job.is_background,
                 prompt_sent=job.prompt_sent,
+                attempts=[child.record.job_id for child in self._children],
                 deadline_at=self.now() + left if left < math.inf else None,
                 activity=job.progress.activity(),
                 events_seen=job.progress.events_seen,
@@ -199,13 +219,13 @@ class JobActor:
             # A full disk must not stop paid work.
             with logging_errors("syncing a job with the store"), contextlib.suppress(OSError):
                 if self._folder.has("cancel"):
-                    self._stop()
+                    self.stop()
                 self._job.corrections.collect()
                 if self._view().record is not written:
                     self._folder.write_record(self._record)
                     written = self._record
 
-    async def _perform(self, task_status: trio.TaskStatus[JobView]) -> Failure | None:
+    async def _perform(self, task_status: trio.TaskStatus[None]) -> Failure | None:
         """Do the work. Returns the cancel, deadline or error that cut it short."""
         run, job, store = self._run, self._job, self._services.store
         try:
@@ -214,15 +234,19 @@ class JobActor:
                 if follows := job.spec.follows:
                     stack.enter_context(store.sole_use_of(str(follows.meta.session_id)))
                     await in_thread(refuse_if_superseded, store, follows)
+                if self._images:
+                    await in_thread(check_images, self._images, run.env.cwd, run.env.settings)
                 await run.prepare()
                 if run.needs_codex:
                     find_codex(self._services.settings.codex_bin)
                 job.progress.enter("queued")
                 self._enter(State.RUNNING)
-                task_status.started(self._view())
+                self.first_view = self._view()
+                task_status.started()
                 if run.needs_codex:
-                    async with self._slots.take(self.on_change):
-                        job.progress.enter("starting")
+                    if run.takes_a_slot:
+                        async with self._slots.take(self.on_change):
+                            job.progress.enter("starting")
                     await in_thread(self._folder.reserve_space)
                     await run.perform(job)
                 return None
@@ -235,9 +259,9 @@ class JobActor:
 
     async def _finish(self, stop: Failure | None) -> None:
         is_refused = self._state is State.PREPARING and stop and stop.error.code != "job_cancelled"
-        outcome = self._outcome = await self._conclude(stop)
+        self._ending = await self._conclude(stop)
         self.on_change()
-        record = finished(self._view().record, outcome, self.now())
+        record = finished(self._view().record, self._ending.outcome, self.now())
         self._closing.set()
         self._enter(State.STORING)
         try:
@@ -252,7 +276,7 @@ class JobActor:
         ending = record.error_code or record.state
         log.info("job %s ended after %d ms: %s", record.job_id, record.meta.elapsed_ms, ending)
 
-    async def _conclude(self, stop: Failure | None) -> Outcome:
+    async def _conclude(self, stop: Failure | None) -> Ending:
         run, job, saving, done = self._run, self._job, None, None
         if self._state is State.RUNNING:
             try:
@@ -270,17 +294,19 @@ class JobActor:
         if stop and not failure and not self._cancelled:
             done.notes.append(job.clean(stop.error.message))
         done.notes += undelivered_notes(self._folder)
-        done.meta = run.describe(job.meta()).replace(
-            rate_limit=await self._record_quota(job.runs),
+        meta = run.describe(job.meta())
+        done.meta = meta.replace(
+            reasoning_effort=await self._sent_effort(meta),
+            rate_limit=await self._record_quota(job.runs) or meta.rate_limit,
             elapsed_ms=int((trio.current_time() - self._born) * 1000),
         )
         if not failure:
-            return Outcome(done)
+            return Ending(Outcome(done), done, None)
         failure.error.message = job.clean(failure.error.message)
         outcome = Outcome.failed(failure, done, background=job.is_background)
-        if saving and self._leases and run.tier == "propose":
-            return replace(outcome, stranded_in=self._leases[0].scratch.tree)
-        return outcome
+        if saving and self._copies.leases and run.tier == "propose":
+            outcome = replace(outcome, stranded_in=self._copies.leases[0].scratch.tree)
+        return Ending(outcome, done, failure)
 
     def _as_failure(self, error: Exception) -> Failure:
         if isinstance(error, Failure):
@@ -291,12 +317,13 @@ class JobActor:
         return Failure("job_failed", f"cic crashed while running the job ({type(error).__name__}).")
 
     def _store(self, record: Record) -> None:
-        assert self._outcome
+        assert self._ending
+        outcome = self._ending.outcome
         try:
             self._folder.shed(*self._run.disposable)
-            if self._outcome.stranded_in:  # A full disk may have refused them so far.
+            if outcome.stranded_in:  # A full disk may have refused them so far.
                 self._job.save_answers()
-            store_ending(self._services.pool, self._folder, record, self._outcome)
+            store_ending(self._services.pool, self._folder, record, outcome)
             self._store_warning = None
         except OSError as error:
             self._store_warning = f"The result is not on disk yet. {store_failure(error)}"
@@ -316,22 +343,53 @@ class JobActor:
             log.error("job %s: %s", self._folder.job_id, self._store_warning)
 
     async def open_copy(self, start: FolderStart, commit: str | None, tree: str | None) -> Copy:
-        services, spec = self._services, self._job.spec
-        lease = await services.worktrees.ask(LeaseTree(start.root, self._folder.path))
-        self._leases.append(lease)
-        text = "\n".join(value for value in spec.arguments.values() if isinstance(value, str))
-        request = SandboxRequest(
-            lease.scratch, start, spec.meta.isolation, spec.roots, commit, tree, text
-        )
-        return Copy(lease.scratch, await open_sandbox(services, request))
+        return await self._copies.open(start, commit, tree)
 
-    async def _return_trees(self) -> None:
-        for copy in self._job.copies:
-            with logging_errors("closing a sandbox"):
-                await copy.launch.aclose()
-        for lease in self._leases:
-            with lease.lock, logging_errors("returning a scratch tree"):
-                await self._services.worktrees.ask(ReturnTree(lease))
+    def temporary_copy(
+        self, start: FolderStart, commit: str | None, tree: str | None
+    ) -> contextlib.AbstractAsyncContextManager[Copy]:
+        return self._copies.temporary(start, commit, tree)
+
+    async def start_child(self, run: RunKind[Any], rivals: list[str]) -> Child:
+        own = self._job.spec
+        meta = own.meta.replace(job_id=run.env.folder.job_id)
+        arguments = {name: value for name, value in own.arguments.items() if name != "attempts"}
+        spec = replace(own, request=run.request, meta=meta, arguments=arguments)
+        with trio.CancelScope(shield=True):  # A child that has started must be known here.
+            child = await self._spawn(self._nursery, spec, run, self._folder.job_id, rivals)
+        self._children.append(child)
+        self._share_state()
+        return child
+
+    def _share_state(self) -> None:
+        for child in self._children:
+            child._job.is_background = self._job.is_background
+            child._is_front_gone = self._is_front_gone
+            child.on_change()
+        self.on_change()
+
+    @property
+    def record(self) -> Record:
+        return self._view().record
+
+    @property
+    def is_running(self) -> bool:
+        return self._state is not State.ENDED
+
+    async def wait_for_change(self) -> None:
+        await self._changed.wait()
+
+    async def ending(self) -> Ending | None:
+        while self.is_running:
+            await self.wait_for_change()
+        return self._ending
+
+    async def _sent_effort(self, meta: Meta) -> str | None:
+        if not (self._job.runs and self._job.copies):
+            return meta.reasoning_effort
+        checks = Checks(self._services.settings, self._services.store)
+        build = self._job.copies[0].launch.build
+        return await sent_effort(checks, build, meta.model, meta.reasoning_effort)
 
     async def wait_for_quota(self, run: Run, until: float) -> None:
         await self._record_quota([run])

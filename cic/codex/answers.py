@@ -11,6 +11,7 @@ from cic.contract.common import Confidence, Finding, Severity, Verdict
 T = TypeVar("T")
 
 _CODE_FENCE = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL)
+_LAST_BLOCK = "\n```json"
 _MOST_ITEMS = 1000
 LISTS = ("questions", "assumptions", "next_steps")
 _FIELDS = {"summary", "findings", "verdict", "confidence", *LISTS}
@@ -48,9 +49,12 @@ def parse_answer(text: str, clean: Callable[[str], str]) -> ParsedAnswer:
         return merged
 
     shown = clean(text)
+    # With no schema to hold it, a model may say a few words and then give the object.
+    words, fence, rest = text.rpartition(_LAST_BLOCK)
+    is_after_words = bool(words) and text[0] not in "{[`" and '"summary"' in rest
     try:
         # The standard parser, because orjson cannot report a repeated key.
-        fenced = _CODE_FENCE.fullmatch(text)
+        fenced = _CODE_FENCE.fullmatch(fence.lstrip() + rest if is_after_words else text)
         parsed = json.loads(fenced[1] if fenced else text, object_pairs_hook=merge_repeats)
     except (ValueError, RecursionError):
         return ParsedAnswer(shown, "prose" if text else "blank", shown)
@@ -70,6 +74,8 @@ def parse_answer(text: str, clean: Callable[[str], str]) -> ParsedAnswer:
         return listed[:_MOST_ITEMS]
 
     answer = ParsedAnswer(shown, "object", prose(parsed.get("summary") or text), flaws=flaws)
+    if is_after_words:
+        answer.summary = f"{clean(words.strip())}\n\n{answer.summary}"
     answer.lists = {name: [prose(item) for item in first(name, items(name))] for name in LISTS}
     checked = [(item, _finding(item)) for item in items("findings")]
     findings = sorted((finding for _, finding in checked if finding), key=by_severity)

@@ -38,6 +38,15 @@ _BAD_CONFIG = (
     r"config\.toml|(loading|load( \w+)?) config|config is no longer|Model provider .* not"
     r"|Error: (invalid (type|value|transport)|unknown variant|missing field|data did not match)"
 )
+_ABOUT_THE_SCHEMA = re.compile(
+    r"schema|response.?format|text\.format|structured.?output|json.?mode|['\"`](text|format)\\?['\"`]",
+    re.IGNORECASE,
+)
+
+
+def refuses_schema(message: str) -> bool:
+    """Say whether a provider's error may be about the output schema. Each words it its own way."""
+    return bool(_ABOUT_THE_SCHEMA.search(message))
 
 
 def turn_failure(

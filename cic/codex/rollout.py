@@ -33,6 +33,7 @@ class Rollout:
     usage: Usage | None = None
     quota: Quota | None = None
     model: str | None = None
+    effort: str | None = None
     size: int = 0
 
 
@@ -56,6 +57,7 @@ def read_rollout(thread_id: str | None) -> Rollout:
                     break
             for entry in islice(_newest_first(log, b'"type":"turn_context"'), 1):
                 rollout.model = str(entry["payload"]["model"])
+                rollout.effort = entry["payload"].get("effort")
     return rollout
 
 

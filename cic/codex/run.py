@@ -50,6 +50,7 @@ class Run:
     usage: Usage | None = None
     quota: Quota | None = None
     model: str | None = None
+    effort: str | None = None
 
     @classmethod
     def start(cls, answer_bytes: int) -> Self:
@@ -196,7 +197,7 @@ def _account(run: Run, before: Rollout, after: Rollout) -> None:
     total = run.transcript.thread_usage or after.usage
     run.usage = total.plus(before.usage, -1) if total and before.usage else total
     run.quota = after.quota if after.quota != before.quota else None
-    run.model = after.model
+    run.model, run.effort = after.model, after.effort
 
 
 async def run_command(launch: Launch, command: str, on_output: Callable[[bytes], None]) -> int:

@@ -12,7 +12,7 @@ The script rides in the prompt, as JSON between the markers that `script()` adds
 
 After the last step the answer is the smallest value that fits the request's output
 schema, with `OVERRIDES` laid over it, or "done" where there is no schema. As the real
-API does, it answers 400 to an output schema that is not strict.
+API does, it answers 400 to an output schema that is not strict; with `refuses_schemas`, to any.
 `requests` keeps every request body: all that would have left the machine.
 """
 
@@ -119,6 +119,8 @@ class _Handler(BaseHTTPRequestHandler):
         step = _next_step(request)
         if not _is_strict(_output_schema(request)):
             step = {"http": 400, "body": {"error": {"code": "invalid_json_schema"}}}
+        elif self.server.refuses_schemas and _output_schema(request):
+            step = {"http": 400, "body": {"error": {"message": "text.format is not supported"}}}
         time.sleep(step.get("sleep", 0))
         now = int(time.time())
         headers = {
@@ -166,6 +168,7 @@ class ScriptedModel(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.requests: list[Json] = []
+        self.refuses_schemas = False
 
     def __enter__(self) -> ScriptedModel:
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

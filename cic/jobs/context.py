@@ -1,17 +1,19 @@
 """What a run kind works with: sandboxes, turns of Codex, and commands."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from functools import partial, reduce
 from typing import Any, Protocol
 
 import trio
 
-from cic.base.lines import Tail
 from cic.base.tasks import race, together
+from cic.codex.failures import refuses_schema
 from cic.codex.pins import Turn
-from cic.codex.run import Run, run_codex, run_command
+from cic.codex.run import Run, run_codex
 from cic.contract.common import Meta, Step, Usage, Verification
+from cic.jobs import checks
+from cic.jobs.child import Child
 from cic.jobs.corrections import Corrections
 from cic.jobs.env import JobEnv
 from cic.jobs.progress import Progress
@@ -23,8 +25,7 @@ from cic.secrets.redact import sanitize
 from cic.store.records import iso
 
 RETRY_SECONDS = (2, 5, 10, 20, 40, 60)  # After a passing failure. The last one repeats.
-_OUTPUT_BYTES = 64 * 2**10
-_TAIL_CHARS = 4000
+_NO_SCHEMA = "The provider refused the output schema, so the prompt asked for the answer's form."
 
 Checkpoint = Callable[[], Awaitable[object]]
 
@@ -35,6 +36,10 @@ class Host(Protocol):
     def now(self) -> float: ...
     def on_change(self) -> None: ...
     async def open_copy(self, start: FolderStart, commit: str | None, tree: str | None) -> Copy: ...
+    def temporary_copy(
+        self, start: FolderStart, commit: str | None, tree: str | None
+    ) -> contextlib.AbstractAsyncContextManager[Copy]: ...
+    async def start_child(self, run: Any, rivals: list[str]) -> Child: ...
     async def wait_for_quota(self, run: Run, until: float) -> None: ...
 
 
@@ -45,6 +50,7 @@ class JobContext:
         self.copies: list[Copy] = []
         # The first is the job's own: the one that a follow-up continues.
         self.threads: list[Thread] = []
+        self._commands_run, self._warnings = 0, list[str]()
         self.progress = Progress(env.folder, self.clean, host.now, host.on_change)
         self.corrections = Corrections(
             env.folder, lambda text: self.progress.add(Step(kind="correction", text=text))
@@ -71,6 +77,19 @@ class JobContext:
         self.copies.append(copy := await self._host.open_copy(start, commit, tree))
         return copy
 
+    @contextlib.asynccontextmanager
+    async def temporary_sandbox(
+        self, start: FolderStart, commit: str | None = None, tree: str | None = None
+    ) -> AsyncIterator[Copy]:
+        """As `open_sandbox`, for a copy that is thrown away as soon as it has been used."""
+        async with self._host.temporary_copy(start, commit, tree) as copy:
+            self.copies.append(copy)
+            yield copy
+
+    async def start_child(self, run: Any, rivals: list[str]) -> Child:
+        """Start a run kind as a job of its own, which cannot outlive this one."""
+        return await self._host.start_child(run, rivals)
+
     def new_thread(self, copy: Copy, schema: Mapping[str, Any] | None) -> Thread:
         """Add a thread. In a follow-up, the first one continues the followed job's."""
         resume = None if self.threads else self.spec.meta.session_id
@@ -90,7 +109,10 @@ class JobContext:
             async with self._slots.take(partial(self.progress.enter, "queued")):
                 run = await self._run_codex(thread, prompt)
             prompt = "" if run.has_prompt else prompt
-            if run.failure:
+            if thread.schema and refuses_schema(run.transcript.turn_error or ""):
+                prompt = f"{prompt}\n\n{thread.drop_schema()}".lstrip()
+                self._warnings.append(_NO_SCHEMA)
+            elif run.failure:
                 retries = 0 if run.transcript.has_worked else retries
                 if not await self._wait_out(run, retries, checkpoint):
                     return
@@ -130,8 +152,9 @@ class JobContext:
                     self.corrections.mark_delivered(min(t.corrections_told for t in listening))
             if events:
                 self.progress.count_events(events)
-                self.progress.enter("working", run.transcript.current)
+                self.progress.enter(thread.phase, run.transcript.current)
             for step in steps:
+                self._commands_run += step.kind == "command"
                 self.progress.add(step)
             if events and run.transcript.completed:
                 self.save_answers()
@@ -140,7 +163,7 @@ class JobContext:
         thread.runs.append(run := Run.start(self._env.settings.max_output_bytes))
         if thread.has_answered:
             self.save_answers()
-        self.progress.enter("working")
+        self.progress.enter(thread.phase)
         corrected = partial(self.corrections.wait_past, len(corrections))
         await run_codex(thread.copy.launch, turn, run, on_progress, interrupt=corrected)
         return run
@@ -167,7 +190,7 @@ class JobContext:
         if checkpoint:
             await checkpoint()
         reason = f"for {'quota' if is_limit else 'the provider'}, until {iso(until)[:19]}Z"
-        self.progress.add(Step(kind="notice", text=f"Waiting {reason}."))
+        self.progress.notice(f"Waiting {reason}.")
         self.progress.enter("waiting", reason)
         if is_limit:
             with self._slots.given_up():
@@ -181,19 +204,16 @@ class JobContext:
 
         A correction stops the command, since the files that it checks are about to change.
         """
-        output, told = Tail(_OUTPUT_BYTES), min(one.corrections_told for one in self.threads)
-
-        async def run() -> None:
-            check.exit_code = await run_command(copy.launch, check.command, output.feed)
-
+        told = min(one.corrections_told for one in self.threads)
         try:
-            await race(run, partial(self.corrections.wait_past, told))
+            await race(
+                partial(checks.run_check, copy, check, self.clean),
+                partial(self.corrections.wait_past, told),
+            )
         finally:
-            tail = check.output_tail = self.clean(output.text)[-_TAIL_CHARS:]
+            code, tail = check.exit_code, check.output_tail
             self.progress.add(
-                Step(
-                    kind="command", text=check.command, exit_code=check.exit_code, output_tail=tail
-                )
+                Step(kind="command", text=check.command, exit_code=code, output_tail=tail)
             )
 
     def meta(self) -> Meta:
@@ -202,6 +222,7 @@ class JobContext:
         launches = [copy.launch for copy in self.copies]
         remarks = list(dict.fromkeys(text for run in runs for text in run.transcript.warnings))
         compat = [*meta.compat_warnings, *(w for one in launches for w in one.compat_warnings)]
+        compat += self._warnings
         compat += [self.clean(text)[:300] for text in remarks[:5]]
         usages = [run.usage for run in runs if run.usage]
         exits = [thread.runs[-1].exit_code for thread in self.threads if thread.runs]
@@ -212,6 +233,8 @@ class JobContext:
             security_warnings=[*dict.fromkeys(w for x in launches for w in x.security_warnings)],
             session_id=self.threads[0].id if self.threads else meta.session_id,
             model=meta.model or next((run.model for run in runs if run.model), None),
+            reasoning_effort=next((run.effort for run in runs if run.effort), None),
+            commands_run=self._commands_run,
             command_exit_code=next(filter(None, exits), exits[-1] if exits else None),
             usage=reduce(Usage.plus, usages) if usages else None,
             truncated=was_cut,

@@ -15,14 +15,13 @@ import orjson
 from pydantic import Field
 
 from cic.base.files import remove, write_atomically
-from cic.base.paths import shown, under
+from cic.base.paths import shown
 from cic.base.tasks import in_thread, together
 from cic.config import Settings
 from cic.contract.common import ContextSummary, Meta, Model, NotInPatch, Patch
 from cic.contract.errors import Failure
 from cic.contract.results import Delegate
 from cic.git.apply import applies_cleanly, apply_command
-from cic.git.command import join
 from cic.git.index import tree_changes
 from cic.git.patch import write_patch
 from cic.git.shadow import Shadow
@@ -42,8 +41,7 @@ class Baseline(Model):
     # In a follow-up: `tree` with the earlier job's edits, which is what Codex was given.
     revises: str | None = None
     result: str | None = None
-    # False while Codex may have edited on since `result`. Once true, the scratch tree may hold
-    # what `verify` wrote, so it is not captured again.
+    # False while Codex may have edited on since `result`. Once true, it is not captured again.
     result_is_final: bool = True
     notes: list[str] = Field(default_factory=list)
 
@@ -99,7 +97,7 @@ async def store_edits(
 ) -> Edits | None:
     """Capture the scratch tree and write the patch. None if Codex never got to start.
 
-    A capture that is not `final` is replaced by the next. A final one stands until `rewind`.
+    A capture that is not `final` is replaced by the next. A final one stands until `reopen`.
     """
     baseline = Baseline.load(folder)
     if not baseline or not scratch.ready.exists():
@@ -139,33 +137,10 @@ async def store_edits(
     return Edits(patch, preview, diff.summary, uncarried)
 
 
-async def rewind(folder: JobFolder, scratch: Scratch, settings: Settings) -> None:
-    """Undo what has changed in the tree since the final capture, so that Codex can edit on.
-
-    Ignored files stay as they are.
-    """
-    baseline = Baseline.load(folder)
-    assert baseline
-    assert baseline.result
-    shadow = baseline.shadow(folder, settings)
-    work = folder.temp
-    work.mkdir(exist_ok=True)
-    now = await capture(scratch, shadow, baseline.extras, work / "files")
-    git = scratch.view(shadow, work / "index").git
-    changes = await tree_changes(git, now.tree, baseline.result)
-
-    def remove_changed() -> None:
-        for change in changes:
-            if change.old.or_none():
-                remove(under(scratch.tree, change.path))
-
-    await in_thread(remove_changed)
-    if restored := join(change.path for change in changes if change.new.or_none()):
-        await git("read-tree", baseline.result)
-        await git("checkout-index", "--force", "-z", "--stdin", stdin=restored)
-    await in_thread(remove, work)
-    baseline.result_is_final = False
-    baseline.save(folder)
+def reopen(folder: JobFolder) -> None:
+    """Let the next capture replace a final one, since Codex is about to edit on."""
+    if baseline := Baseline.load(folder):
+        baseline.replace(result_is_final=False).save(folder)
 
 
 def _flush_and_digest(path: Path) -> str:

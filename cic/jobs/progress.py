@@ -43,6 +43,9 @@ class Progress:
         self.events_seen += count
         self.last_event_at = self._now()
 
+    def notice(self, text: str) -> None:
+        self.add(Step(kind="notice", text=text))
+
     def add(self, step: Step) -> None:
         """Append a step to the job's log, redacted."""
         self._recent.append(step)

@@ -4,8 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import orjson
+
 from cic.codex.launch import Launch
 from cic.codex.run import Run
+from cic.contract.common import Phase
 from cic.contract.errors import Failure
 from cic.scratch.checkout import Scratch
 
@@ -29,6 +32,8 @@ class Thread:
     # One for each codex process, oldest first.
     runs: list[Run] = field(default_factory=list)
     corrections_told: int = 0
+    # The job's phase while Codex works on this thread.
+    phase: Phase = "working"
 
     @property
     def completed(self) -> bool:
@@ -48,6 +53,14 @@ class Thread:
         said = [run.transcript for run in self.runs]
         usable = [one for one in said if one.completed] or [one for one in said if one.answer]
         return usable[-1].answer if usable else ""
+
+    def drop_schema(self) -> str:
+        """Stop sending the output schema, and return the words that ask for the same answer."""
+        schema, self.schema = orjson.dumps(self.schema).decode(), None
+        return (
+            "Do what was last asked of you. From now on, make each final message one JSON object "
+            f"that fits this JSON Schema, with no other text:\n{schema}"
+        )
 
     def next_prompt(self, prompt: str, corrections: Sequence[str]) -> str:
         """Build the next message from `prompt`, which may be empty, and unsent corrections."""

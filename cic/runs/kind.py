@@ -24,7 +24,9 @@ class RunKind(ABC, Generic[Q]):
     tier: ClassVar[Tier] = "consult"
     sandbox: ClassVar[SandboxMode] = "read-only"
     # What in the job's folder is of no use once the result is stored.
-    disposable: ClassVar[tuple[str, ...]] = ()
+    disposable: tuple[str, ...] = ()
+    # False where only child jobs run Codex: each of them takes its own.
+    takes_a_slot: ClassVar[bool] = True
 
     def __init__(self, request: Q, env: JobEnv) -> None:
         self.request, self.env = request, env

@@ -107,9 +107,16 @@ def delegate_prompt(task: str, facts: Sequence[str], verify: str | None = None) 
         "Do the task below in this scratch copy of the user's repository. The files you leave "
         "here become a patch, committed or not, so change only what the task needs and delete "
         "your own experiments. Ignored files are not part of the patch. Run the relevant tests. "
-        "In `summary` say what you changed, what you ran and how it ended, and "
-        f"what is left undone. {_READER}",
+        f"Do not weaken or delete tests to make them pass. {_READER}",
+        # In words, since an output schema is refused by some providers and can suppress tool calls.
+        "When the work is done, make your final message one JSON object and nothing else. Its "
+        "`summary` says what you changed, what you ran and how it ended, and what is left undone. "
+        "It may also have `questions`, `assumptions` and `next_steps`, each a list of strings, and "
+        "`findings`, for defects that you left: a list of objects with `severity` (critical, high, "
+        "medium, low or nit), `title`, `file`, `line` and `evidence`.",
         " ".join(facts),
-        f"Afterwards the caller checks your work with:\n{verify}" if verify else None,
+        f"Afterwards the caller applies the patch to a clean copy, and checks it with:\n{verify}"
+        if verify
+        else None,
         f"Task:\n{task}",
     )

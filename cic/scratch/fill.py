@@ -14,6 +14,7 @@ from cic.git.command import join
 from cic.git.files import can_be_folder, is_file, is_folder
 from cic.scratch import start as limits
 from cic.scratch.capture import CACHES, CODEX_FOLDERS
+from cic.scratch.carry_over import carry_over
 from cic.scratch.checkout import Scratch, check_out, empty_out
 from cic.scratch.dependencies import lend
 from cic.scratch.git_dir import list_refs, make_git_dir
@@ -82,6 +83,9 @@ async def fill(
     copy, stand_ins, excluded = await in_thread(
         _add_extras, scratch, start, mode, bool(commit), text
     )
+    if start.changes_from:
+        layers = copy.large if mode == "mounted" else ()
+        await in_thread(carry_over, Scratch(start.changes_from), scratch, layers)
     is_head = files == commit or (not commit and [files] == start.snapshot.committed)
     await make_git_dir(
         scratch,

@@ -41,6 +41,8 @@ class Start(FolderStart):
     dependencies: list[bytes]
     # Dependency folders, nested repositories and huge new files: in the copy, never in a patch.
     extras: list[bytes]
+    # Another copy's slot, whose changes to the user's ignored folders this one takes over.
+    changes_from: Path | None = None
 
     @property
     def untracked(self) -> list[str]:

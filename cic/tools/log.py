@@ -65,6 +65,9 @@ async def job_diff(call: Call, request: JobRequest) -> JobDiff:
     folder = services.store.folder(view.record.job_id)
     if view.record.meta.tier != "propose":
         raise Failure("no_patch", "That job is no delegate, so it has no edits.", field="job_id")
+    if attempts := view.record.attempts:
+        names = ", ".join(job_id[:8] for job_id in attempts)
+        raise Failure("no_patch", f"That job's edits are its attempts': {names}.", field="job_id")
     async with call.temporary_env() as env:
         scratch = services.pool.reserved_by(folder.path)
         diff = await diff_so_far(folder, scratch, env.settings, env.folder.path)

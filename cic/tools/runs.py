@@ -5,12 +5,14 @@ from typing import Any
 
 import trio
 
+from cic.actors.copies import Copies
 from cic.actors.dispatch import Cancel, Detach, GetJob, Submit
 from cic.contract.budget import Envelope
 from cic.contract.requests import DelegatePlan, Isolated, ReviewTarget, RunRequest
 from cic.contract.results import DelegateDryRun, DryRun, JobStarted
 from cic.jobs.spec import resolve
 from cic.jobs.state import JobView
+from cic.runs.delegate.attempts import Attempts
 from cic.runs.delegate.plan import delegate_dry_run
 from cic.runs.delegate.run import Delegate
 from cic.runs.kind import RunKind
@@ -50,7 +52,8 @@ async def _submit(
         roots=call.roots or (),
     )
     call.meta = call.meta.replace(timeout_seconds=spec.meta.timeout_seconds)
-    view = await services.jobs.ask(Submit(kind, spec))
+    has_rivals = getattr(spec.request, "attempts", 1) > 1
+    view = await services.jobs.ask(Submit(Attempts if has_rivals else kind, spec))
     call.meta = view.record.meta
     return view
 
@@ -102,4 +105,6 @@ async def dry_run(call: Call, request: ReviewTarget) -> DryRun:
 async def plan_delegate(call: Call, request: DelegatePlan) -> DelegateDryRun:
     _describe_call(call, Delegate, request, request.workspace_root)
     async with call.temporary_env() as env:
-        return await delegate_dry_run(request, env, call.meta)
+        text = f"{request.task}\n{request.verify}"
+        copies = Copies(call.services, env.folder.path, call.meta.isolation, call.roots or (), text)
+        return await delegate_dry_run(request, env, call.meta, copies.temporary)

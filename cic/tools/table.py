@@ -34,6 +34,10 @@ _GIT = ("not_a_git_repo", "git_unavailable", "missing_objects")
 _REVISIONS = ("invalid_base", "invalid_commit", "invalid_paths")
 _JOB = ("job_not_found", "job_damaged")
 _ENDING = ("job_running", "job_cancelled", "job_timeout", "job_failed")
+_SANDBOX = (
+    *("codex_not_found", "invalid_codex_config", "cli_contract_changed"),
+    *("sandbox_unavailable", "blocked_by_policy"),
+)
 _RUN = (
     *("codex_not_found", "codex_auth_required", "invalid_codex_config", "cli_contract_changed"),
     *("sandbox_unavailable", "codex_rate_limited", "codex_quota_exceeded", "codex_unavailable"),
@@ -114,7 +118,7 @@ _TABLE = (
         requests.DelegatePlan,
         results.DelegateDryRun,
         runs.plan_delegate,
-        (*_WORKSPACE, *_GIT, "input_too_large"),
+        (*_WORKSPACE, *_GIT, "input_too_large", *_SANDBOX),
     ),
     Tool(
         "codex_status",

@@ -1,19 +1,29 @@
 """What a delegate starts from. The dry run and the delegate both use this."""
 
 import re
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+
+import trio
 
 from cic.base.paths import is_within, shown
 from cic.base.tasks import in_thread, together
-from cic.contract.common import Meta, Untracked
+from cic.contract.common import Meta, Untracked, Verification
 from cic.contract.requests import DelegatePlan
 from cic.contract.results import DelegateDryRun, WorktreePlan
 from cic.git.command import split
+from cic.jobs.checks import judge, run_check
 from cic.jobs.env import JobEnv, refuse_oversized
+from cic.jobs.thread import Copy
 from cic.runs.prompts import delegate_prompt
+from cic.scratch.checkout import starting_commit
 from cic.scratch.start import Start, freeze_repository
 from cic.secrets.redact import sanitize
 
 _SIZED = re.compile(rb"\d+ \w+ \w+ +(\S+)\t([^\0]+)\0")
+
+# Opens a writable copy of a commit, to be thrown away.
+OpenCopy = Callable[[Start, str, None], AbstractAsyncContextManager[Copy]]
 
 
 async def plan_start(task: str | None, untracked: Untracked | None, env: JobEnv) -> Start:
@@ -21,7 +31,22 @@ async def plan_start(task: str | None, untracked: Untracked | None, env: JobEnv)
     return await freeze_repository(env.cwd, env.folder.shadow, env.settings, untracked)
 
 
-async def delegate_dry_run(request: DelegatePlan, env: JobEnv, meta: Meta) -> DelegateDryRun:
+async def _try_verify(command: str, start: Start, env: JobEnv, open_copy: OpenCopy) -> Verification:
+    """Run the command on the unedited copy, for up to TIMEOUT_SECONDS."""
+    repository, shadow, snapshot = start.repository, start.shadow, start.snapshot
+    commit = await starting_commit(repository, shadow, snapshot.tree)
+    await shadow.pack([commit], [*filter(None, [repository.head, *snapshot.committed])])
+    check = Verification(command=command)
+    async with open_copy(start, commit, None) as copy:
+        with trio.move_on_after(env.settings.timeout_seconds):
+            await run_check(copy, check, lambda text: sanitize(copy.launch.in_user_paths(text)))
+        await judge(copy, shadow, check)
+    return check
+
+
+async def delegate_dry_run(
+    request: DelegatePlan, env: JobEnv, meta: Meta, open_copy: OpenCopy | None = None
+) -> DelegateDryRun:
     start = await plan_start(request.task, request.untracked, env)
     repository, git, snapshot = start.repository, start.shadow.git, start.snapshot
     head = repository.head or repository.empty_tree
@@ -55,10 +80,13 @@ async def delegate_dry_run(request: DelegatePlan, env: JobEnv, meta: Meta) -> De
             note=None if repository.head else "The repository has no commits yet.",
         )
 
+    verify = request.verify
+    check = await _try_verify(verify, start, env, open_copy) if verify and open_copy else None
     return DelegateDryRun(
+        verification=check,
         **dict(meta),
         tool="codex_delegate_dry_run",
-        prompt_bytes=len(delegate_prompt(request.task, ()).encode()),
+        prompt_bytes=len(delegate_prompt(request.task, (), verify).encode()),
         max_input_bytes=env.settings.max_input_bytes,
         untracked_included=start.untracked,
         left_out=start.left_out,

@@ -1,6 +1,8 @@
 """A task done in a scratch tree and returned as a patch."""
 
 import contextlib
+import shutil
+from dataclasses import replace
 from functools import partial
 
 import trio
@@ -12,16 +14,19 @@ from cic.contract.errors import Failure
 from cic.contract.requests import DelegateRequest
 from cic.contract.results import Delegate as DelegateResult
 from cic.git.merge import Merge
+from cic.git.shadow import Shadow
 from cic.jobs.context import JobContext
-from cic.jobs.edits import Baseline, Edits, rewind, store_edits
+from cic.jobs.edits import Baseline, Edits, reopen, store_edits
 from cic.jobs.env import JobEnv
 from cic.jobs.live_edits import changed_paths
 from cic.jobs.state import Completion
 from cic.jobs.thread import CONTINUE, Thread
+from cic.runs.delegate.altered_tests import altered_tests
 from cic.runs.delegate.plan import plan_start
 from cic.runs.delegate.rebase import rebase_edits, stays_applied
+from cic.runs.delegate.verify import Verifier
 from cic.runs.kind import RunKind
-from cic.runs.prompts import answer_schema, delegate_prompt
+from cic.runs.prompts import delegate_prompt
 from cic.scratch.checkout import starting_commit
 from cic.scratch.start import Start
 
@@ -41,7 +46,9 @@ class Delegate(RunKind[DelegateRequest]):
         self._facts: list[str] = []
         self._edits: Edits | None = None
         self._is_saved = False
-        self._check = Verification(command=request.verify) if request.verify else None
+        self._verifier: Verifier | None = None
+        self._check: Verification | None = None
+        self.altered_tests: list[str] = []
 
     @property
     def title(self) -> str | None:
@@ -72,6 +79,15 @@ class Delegate(RunKind[DelegateRequest]):
         )
         self._baseline.save(self.env.folder)
         await in_thread(self._recall_failed_check)
+
+    async def start_like(self, other: "Delegate") -> None:
+        """Prepare with a copy of the snapshot that `other` has taken."""
+        theirs, own = other._start.shadow, self.env.folder.shadow
+        await in_thread(shutil.copytree, theirs.path, own)
+        shadow = Shadow.open(own, theirs.root, theirs.git.timeout, theirs.filters)
+        self._start, self._commit = replace(other._start, shadow=shadow), other._commit
+        self._baseline = other._baseline.replace()
+        self._baseline.save(self.env.folder)
 
     async def _with_earlier_edits(self) -> str:
         """Return the tree that Codex starts on: the user's files, with any unapplied rounds."""
@@ -116,23 +132,29 @@ class Delegate(RunKind[DelegateRequest]):
     async def perform(self, job: JobContext) -> None:
         request, env = self.request, self.env
         copy = await job.open_sandbox(self._start, self._commit, self._baseline.revises)
-        thread = job.new_thread(copy, answer_schema(with_verdict=False))
+        thread = job.new_thread(copy, None)
+        if request.verify:
+            self._verifier = Verifier(
+                request.verify, request.max_repairs, self._start, self._commit
+            )
+        verifier = self._verifier
         prompt = delegate_prompt(request.task or CONTINUE, self._facts, request.verify)
         await self._edit(job, thread, prompt)
         while thread.completed:
-            if self._check:
-                # Saved first, so that what the command writes stays out of the patch.
+            repair = None
+            if verifier:
                 await self._save(job, final=True)
-                job.progress.enter("verifying", self._check.command)
-                await job.run_check(copy, self._check)
-            if not job.is_corrected():
+                assert self._edits
+                repair = await verifier.after_turn(job, copy, self._result_tree(), self._edits)
+            if not (repair or job.is_corrected()):
                 break
-            if self._check:
-                self._check = Verification(command=self._check.command)
-                with trio.CancelScope(shield=True):
-                    await rewind(env.folder, copy.scratch, env.settings)
-                    self._is_saved = False
-            await self._edit(job, thread)
+            reopen(env.folder)
+            self._is_saved, thread.phase = False, "repairing" if repair else "working"
+            await self._edit(job, thread, repair or "")
+
+    def _result_tree(self) -> str:
+        stored = Baseline.load(self.env.folder)
+        return (stored and stored.result) or self._baseline.tree
 
     async def _edit(self, job: JobContext, thread: Thread, prompt: str = "") -> None:
         async def checkpoint() -> None:
@@ -171,7 +193,7 @@ class Delegate(RunKind[DelegateRequest]):
 
     def completion(self, job: JobContext) -> Completion:
         done = super().completion(job)
-        is_unchecked = self._check and self._check.exit_code is None
+        is_unchecked = self._verifier and not (self._check and self._check.exit_code is not None)
         return Completion.PART if done is Completion.ALL and is_unchecked else done
 
     def describe(self, meta: Meta) -> Meta:
@@ -185,8 +207,18 @@ class Delegate(RunKind[DelegateRequest]):
             untracked_included=self._start.untracked,
             left_out=[*self._start.left_out, *(thread.copy.launch.left_out if thread else ())],
         )
-        if self._check and thread and thread.completed:
-            result.verification = self._check
-            if self._check.exit_code is None:
+        tree, base = self._result_tree(), self._baseline.tree
+        if tree != base:
+            shadow = self._start.shadow
+            git = shadow.over(shadow.path, shadow.path / "index").git  # The project may be gone.
+            try:
+                self.altered_tests = await altered_tests(git, base, tree, self.request.verify)
+            except Failure as failure:
+                result.notes.append(f"The patch was not searched for altered tests. {failure}")
+        if self._verifier and thread and thread.has_answered:
+            check = self._check = self._verifier.report(tree, self.altered_tests)
+            result.verification = check
+            result.notes += self._verifier.notes
+            if check.exit_code is None:
                 result.notes.append("verify did not finish, so the patch is unverified.")
         return self._edits.added_to(result) if self._edits else result

@@ -1,0 +1,72 @@
+"""The sandboxed copies that one job, or one dry run, has open."""
+
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+
+import trio
+
+from cic.actors.services import Services
+from cic.actors.status import open_sandbox
+from cic.actors.worktree import LeaseTree, ReturnTree
+from cic.base.tasks import logging_errors
+from cic.codex.launch import Launch
+from cic.contract.common import Isolation
+from cic.jobs.thread import Copy
+from cic.sandbox.request import SandboxRequest
+from cic.scratch.pool import Lease
+from cic.scratch.start import FolderStart
+
+
+class Copies:
+    def __init__(
+        self,
+        services: Services,
+        owner: Path,
+        isolation: Isolation,
+        roots: Sequence[Path],
+        text: str,
+        images: Sequence[str] = (),
+    ) -> None:
+        """Trees are reserved for the job folder `owner`. The rest is as in `SandboxRequest`."""
+        self._services, self._owner, self._images = services, owner, images
+        self._isolation, self._roots, self._text = isolation, roots, text
+        self.leases: list[Lease] = []
+        self._launches: list[Launch] = []
+
+    async def open(self, start: FolderStart, commit: str | None, tree: str | None) -> Copy:
+        lease = await self._services.worktrees.ask(LeaseTree(start.root, self._owner))
+        self.leases.append(lease)
+        request = SandboxRequest(
+            lease.scratch,
+            start,
+            self._isolation,
+            self._roots,
+            commit,
+            tree,
+            self._text,
+            self._images,
+        )
+        self._launches.append(launch := await open_sandbox(self._services, request))
+        return Copy(lease.scratch, launch)
+
+    @contextlib.asynccontextmanager
+    async def temporary(
+        self, start: FolderStart, commit: str | None, tree: str | None
+    ) -> AsyncIterator[Copy]:
+        """Open a copy that is thrown away afterwards, and that no recovery takes for the job's."""
+        nobody = self._owner / "nobody"  # A folder that does not exist reserves nothing.
+        own = Copies(self._services, nobody, self._isolation, self._roots, self._text)
+        try:
+            yield await own.open(start, commit, tree)
+        finally:
+            await own.aclose()
+
+    async def aclose(self) -> None:
+        with trio.CancelScope(shield=True):
+            for launch in self._launches:
+                with logging_errors("closing a sandbox"):
+                    await launch.aclose()
+            for lease in self.leases:
+                with lease.lock, logging_errors("returning a scratch tree"):
+                    await self._services.worktrees.ask(ReturnTree(lease))
