@@ -16,6 +16,7 @@ import click
 from cic import __version__
 from cic.cli.completion import complete_job
 from cic.cli.front import INTERRUPTED, fork_front
+from cic.cli.review_arguments import review_target
 
 _PIPE_SECONDS = 0.01  # For a caller that only closes the pipe.
 
@@ -50,6 +51,19 @@ _snapshot = _stack(
     click.option("--untracked", type=_choice("include", "exclude"), help="New files [include]."),
     click.option("--dry-run", is_flag=True, help="Show what would be sent, and spend nothing."),
 )
+_report = _stack(
+    click.option(
+        "--fail-on",
+        type=_choice("critical", "high", "medium", "low", "nit"),
+        help="Fail a review only for such a finding or worse, or for what went unread.",
+    ),
+    click.option(
+        "--format",
+        "form",
+        type=_choice("text", "github", "sarif", "markdown"),
+        help="How to print a review [text].",
+    ),
+)
 _run = _stack(
     _folder,
     click.option("-m", "--model", metavar="NAME", help="Default: your Codex config's."),
@@ -73,6 +87,8 @@ def _call(tool: str, **options: Any) -> NoReturn:
         options["extra_context"] = _stdin()
     elif "model" in options or "extra_context" in options:
         _mention_unread_stdin("`--context -`" if "extra_context" in options else "`-` as the task")
+    if options.get("as_json") and options.get("form"):
+        raise click.UsageError("--json contradicts --format; drop one of them.")
     front = None
     if options.pop("background", False):
         tool, front = f"{tool}_async", fork_front()
@@ -160,22 +176,37 @@ def consult(question: tuple[str, ...], **options: Any) -> None:
 
 
 @cic.command()
-@click.argument("paths", nargs=-1)
-@click.option("--scope", type=_choice("working_tree", "staged", "branch", "commit"))
+@click.argument("words", metavar="[BASE...COMMIT] [PATHS]...", nargs=-1)
+@click.option("--staged", "--cached", "staged", is_flag=True, help="Review what is staged.")
+@click.option("--scope", type=_choice("working_tree", "staged", "branch", "commit", "since_base"))
 @click.option("--base", metavar="REV", help="Review BASE...HEAD, or BASE...COMMIT.")
 @click.option("--commit", metavar="REV", help="Review one commit.")
+@click.option(
+    "--patch-of", metavar="JOB", shell_complete=complete_job, help="Review that delegate's patch."
+)
+@click.option("--confirm", is_flag=True, help="One more run, to reproduce the findings.")
 @click.option("--max-passes", type=int, metavar="N", help="Split a large diff over up to N runs.")
+@_report
 @_context
 @_snapshot
 @_run
-def review(paths: tuple[str, ...], **options: Any) -> None:
-    """Review git changes; exit 0 only on a pass.
+def review(**options: Any) -> None:
+    """Review git changes; exit 0 only on a pass, or as --fail-on says.
 
     By default all uncommitted work. PATHS start at the repository root; :!PATH excludes.
     """
-    _run_or_plan(
-        "codex_review_changes", "codex_dry_run", ("model",), paths=[*paths] or None, **options
-    )
+    if (options["fail_on"] or options["form"]) and (options["dry_run"] or options["background"]):
+        raise click.UsageError("--fail-on and --format need a result: give them to `cic watch`.")
+    unused = ("model", "confirm")
+    _run_or_plan("codex_review_changes", "codex_dry_run", unused, **review_target(**options))
+
+
+@cic.command(hidden=True)
+def gate() -> None:
+    """Answer a Claude Code hook for the plugin's review gate."""
+    from cic.cli.gate import gate
+
+    gate()
 
 
 @cic.command()
@@ -207,6 +238,7 @@ def jobs(**options: Any) -> None:
 
 
 @cic.command()
+@_report
 @_optional_job
 def watch(**options: Any) -> None:
     """Show a job's steps as they come, then its result. Ctrl-C leaves it running."""
@@ -214,6 +246,7 @@ def watch(**options: Any) -> None:
 
 
 @cic.command()
+@_report
 @_optional_job
 def result(**options: Any) -> None:
     """Show a job's result. By default, the newest job's."""

@@ -11,6 +11,7 @@ from cic.actors.dispatch import GetJob
 from cic.actors.services import Services
 from cic.cli.activity import ActivityLine
 from cic.cli.front import INTERRUPTED, Front
+from cic.cli.review_status import objection
 from cic.cli.session import run_session
 from cic.config import Configuration
 from cic.contract.budget import Envelope
@@ -109,6 +110,8 @@ def invoke(
     as_json: bool,
     watch: bool = False,
     stat: bool = False,
+    fail_on: str | None = None,
+    form: str | None = None,
     **arguments: Any,
 ) -> int:
     tool = DIFF if name == DIFF.name else TOOLS[name]
@@ -126,7 +129,7 @@ def invoke(
         with ActivityLine(is_wanted=watch or (is_run and not front)) as line:
             if not watch:
                 return await invocation.run(tool, arguments, line)
-            if not as_json:
+            if not as_json and form in (None, "text"):
                 await invocation.stream_steps(arguments["job_id"].strip().lower(), line)
             return await invocation.result(arguments["job_id"], line)
 
@@ -134,8 +137,10 @@ def invoke(
         invocations.append(_Invocation(services, configuration))
         envelope = await answer(invocations[0])
         with contextlib.suppress(BrokenPipeError):
-            _print(envelope | {"diff": None} if stat and envelope["ok"] else envelope, as_json)
-        return exit_status(envelope)
+            _print(
+                envelope | {"diff": None} if stat and envelope["ok"] else envelope, as_json, form
+            )
+        return exit_status(envelope, fail_on)
 
     status = run_session(command, front)
     if status == INTERRUPTED and is_run and invocations and (job_id := invocations[0].job_id):
@@ -144,19 +149,24 @@ def invoke(
     return status
 
 
-def exit_status(envelope: Envelope) -> int:
+def exit_status(envelope: Envelope, fail_on: str | None = None) -> int:
     if not envelope["ok"]:
         return ERROR
+    if "verdict" in envelope:
+        return NOT_PASSED if objection(envelope, fail_on) else 0
     verification = envelope.get("verification") or {"passed": True}
-    has_passed = envelope.get("verdict", "pass") == "pass" and verification["passed"]
-    return 0 if has_passed and envelope.get("ready", True) else NOT_PASSED
+    return 0 if verification["passed"] and envelope.get("ready", True) else NOT_PASSED
 
 
-def _print(envelope: Envelope, as_json: bool) -> None:
+def _print(envelope: Envelope, as_json: bool, form: str | None) -> None:
     if as_json:
         options = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
         sys.stdout.buffer.write(orjson.dumps(envelope, option=options))
         sys.stdout.flush()
+    elif form and form != "text":
+        from cic.cli.review_formats import write_as
+
+        write_as(form, envelope)
     else:
         from cic.cli.render import show
 

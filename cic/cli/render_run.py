@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from cic.cli.render_outcome import check_lines, outcome_lines
+from cic.cli.render_review import confirmation_lines, earlier_lines, reviewed_lines
 from cic.cli.text import Line, duration, line, markdown, verbatim
 from cic.cli.wording import for_people
 from cic.codex.rollout import open_command
@@ -50,12 +51,15 @@ def answer_lines(envelope: Envelope) -> Iterator[Line]:
     if envelope["ok"] and (verdict := envelope.get("verdict")):
         style = _VERDICT_STYLES.get(verdict, "bold yellow")
         yield line((verdict.upper(), style), (f"  confidence {envelope['confidence']}", "dim"))
+    yield from reviewed_lines(envelope)
     if envelope.get("summary"):
         yield markdown(envelope["summary"])
     for finding in envelope.get("findings", ()):
         yield line()
         yield from _finding(finding)
+        yield from confirmation_lines(finding)
     yield line()
+    yield from earlier_lines(envelope)
     for name in ("questions", "assumptions", "next_steps"):
         yield from listed(name.replace("_", " ").capitalize(), envelope.get(name, ()))
     yield from diff_lines(envelope.get("diff") or "")
@@ -86,6 +90,7 @@ def _finding(finding: Envelope) -> Iterator[Line]:
         (f"  {place}" if place else "", "cyan"),
         (doubt, "yellow"),
         (f"  {finding['title']}", "bold"),
+        (f"  {finding['id']}" if finding.get("id") else "", "dim"),
     )
     for row in (finding.get("excerpt") or "").splitlines():
         number = row.split(maxsplit=1)[0] if row.strip() else ""
@@ -128,8 +133,8 @@ def plan_lines(plan: Envelope) -> Iterator[Line]:
     else:
         size, passes = plan["context_summary"], plan["coverage"]["passes_needed"]
         yield line(
-            f"Scope {plan['scope']}: files {size['files_changed']:,}, +{size['lines_added']:,} "
-            f"-{size['lines_removed']:,} lines, passes needed {passes}."
+            f"Would review {plan['reviewed']['name']}: files {size['files_changed']:,}, "
+            f"+{size['lines_added']:,} -{size['lines_removed']:,} lines, passes needed {passes}."
         )
         yield from listed("Secrets masked in", plan["redacted_paths"])
     yield from _what_was_sent(plan)

@@ -6,9 +6,9 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 # A digest of the published surface; a test fails, giving the new value, when it is out of date.
-FINGERPRINT = "cic/a4a8e92dea14"
+FINGERPRINT = "cic/b955a7e98079"
 
-Scope = Literal["working_tree", "staged", "branch", "commit"]
+Scope = Literal["working_tree", "staged", "branch", "commit", "since_base"]
 Isolation = Literal["inherit", "ignore-config", "ignore-rules"]
 Detail = Literal["summary", "full"]
 Untracked = Literal["include", "exclude"]
@@ -27,6 +27,7 @@ Phase = Literal[
     "waiting",
     "verifying",
     "repairing",
+    "confirming",
     "saving",
     "finished",
 ]
@@ -130,8 +131,18 @@ class Finding(Model):
     recommendation: str = ""
 
 
+class Confirmation(Model):
+    status: Literal["reproduced", "disputed", "unconfirmed"]
+    script: str | None = None
+    output_tail: str = ""
+    passes_on_base: bool | None = None
+    reason: str = ""
+
+
 class ReviewFinding(Finding):
+    id: str = ""
     location: Location
+    confirmation: Confirmation | None = None
     excerpt: str | None = None
 
 

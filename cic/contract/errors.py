@@ -18,6 +18,7 @@ from cic.contract.common import (
     Verification,
 )
 from cic.contract.results import Coverage, RawResponse
+from cic.contract.review import EarlierFinding, Reviewed
 from cic.secrets.redact import sanitize
 
 
@@ -176,6 +177,9 @@ class ErrorResult(Model):
     next_steps: list[str] | None = None
     verdict: Verdict | None = None
     confidence: Confidence | None = None
+    reviewed: Reviewed | None = None
+    stale: bool | None = None
+    earlier_findings: list[EarlierFinding] | None = None
     coverage: Coverage | None = None
     untracked_included: list[str] | None = None
     left_out: list[Omission] | None = None

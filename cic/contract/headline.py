@@ -1,8 +1,9 @@
 """The line that leads a result. It is made from cic's own facts, never from Codex's words."""
 
 from collections.abc import Iterator
+from typing import get_args
 
-from cic.contract.common import Verification
+from cic.contract.common import Severity, Verification
 from cic.contract.errors import ErrorResult
 from cic.contract.results import Answer
 
@@ -70,12 +71,17 @@ def _review_facts(result: Result) -> Iterator[str]:
     if result.ok:
         yield f"verdict {getattr(result, 'verdict', 'unknown')}"
     if findings:
-        yield f"{counted(len(findings), 'finding')}, worst {findings[0].severity}"
+        worst = min((one.severity for one in findings), key=get_args(Severity).index)
+        yield f"{counted(len(findings), 'finding')}, worst {worst}"
     elif result.ok:
         yield "no findings"
     confirmations = filter(None, (getattr(one, "confirmation", None) for one in findings))
     if reproduced := sum(one.status == "reproduced" for one in confirmations):
         yield f"{reproduced} reproduced"
+    earlier = [one.status for one in getattr(result, "earlier_findings", None) or ()]
+    for status in ("fixed", "open", "unanswered"):
+        if status in earlier:
+            yield f"{earlier.count(status)} earlier {status}"
     if coverage and not coverage.complete:
         yield f"{counted(len(coverage.omitted), 'file')} not reviewed"
     if getattr(result, "stale", False):

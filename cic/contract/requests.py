@@ -142,6 +142,7 @@ class ReviewTarget(FromSnapshot, WithContext):
     scope: Scope | None = Field(None, description="Default: inferred, else working_tree")
     base: Name | None = Field(None, description="Review base...HEAD, or base...commit")
     commit: Name | None = None
+    patch_of: JobId | None = Field(None, description="Delegate job id")
     paths: Paths | None = Field(None, description="Repo-relative; :!path excludes")
     max_passes: int = Field(
         1, ge=1, le=MOST_PASSES, description="Paid runs to split a large diff over"
@@ -149,7 +150,7 @@ class ReviewTarget(FromSnapshot, WithContext):
 
 
 class ReviewRequest(RunRequest, ReviewTarget):
-    pass
+    confirm: bool = Field(False, description="Paid run to reproduce findings")
 
 
 class DelegatePlan(WithModel, FromSnapshot):

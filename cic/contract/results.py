@@ -29,6 +29,7 @@ from cic.contract.common import (
     Verification,
     Workspace,
 )
+from cic.contract.review import EarlierFinding, Reviewed
 
 
 class Success(Model):
@@ -73,6 +74,10 @@ class Review(Answer):
     findings: Sequence[ReviewFinding] = []
     verdict: Verdict = "unknown"
     confidence: Confidence = "medium"
+    reviewed: Reviewed | None = None
+    stale: bool = False
+    answer_complete: bool = True
+    earlier_findings: list[EarlierFinding] = []
     coverage: Coverage
     untracked_included: list[str] = []
 
@@ -180,6 +185,7 @@ class Plan(Workspace, Stamped):
 
 
 class DryRun(Plan):
+    reviewed: Reviewed
     scope: Scope | None
     base: str | None
     commit: str | None

@@ -1,8 +1,11 @@
 """From a review's arguments to object ids, resolved once."""
 
+import os
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
+from cic.base.paths import holds, real
 from cic.contract.common import Scope
 from cic.contract.errors import Failure
 from cic.git.repository import Repository
@@ -24,7 +27,7 @@ class Span:
 def infer_scope(scope: Scope | None, base: str | None, commit: str | None) -> Scope:
     inferred: Scope = "branch" if base else "commit" if commit else "working_tree"
     scope = scope or inferred
-    if base and scope != "branch":
+    if base and scope not in ("branch", "since_base"):
         message = f'base contradicts scope="{scope}"; drop one of them.'
         raise Failure("invalid_arguments", message, field="base")
     if commit and scope not in ("commit", "branch"):
@@ -35,14 +38,15 @@ def infer_scope(scope: Scope | None, base: str | None, commit: str | None) -> Sc
     return scope
 
 
-def pathspecs(paths: list[str]) -> list[str]:
-    """`paths` as git pathspecs that are relative to the root and carry no other magic."""
+def pathspecs(paths: list[str], root: Path) -> list[str]:
+    """Turn `paths` into git pathspecs that start at `root` and carry no other magic."""
     specs = []
     for position, path in enumerate(paths, 1):
         exclude = _EXCLUDE.match(path)
         name = path[exclude.end() :] if exclude else path
+        name = _from_root(name, root) if name.startswith("/") else name
         if not name.strip() or name.startswith(("/", ":")) or ".." in name.split("/"):
-            message = f"paths item {position} must be relative to the repository, without `..`."
+            message = f"paths item {position} must lie in the repository, without `..`."
             raise Failure("invalid_paths", message, field="paths")
         specs.append(f":(exclude){name}" if exclude else name)
     if len(specs) > _MOST_PATHS:
@@ -51,7 +55,16 @@ def pathspecs(paths: list[str]) -> list[str]:
     return specs
 
 
-async def _commit_id(repository: Repository, revision: str) -> str | None:
+def _from_root(absolute: str, root: Path) -> str:
+    """Drop the root, by whichever link it is reached. A link inside it is a file of its own."""
+    path = Path(os.path.normpath(absolute))
+    for folder in reversed((path, *path.parents)):
+        if holds(root, real(folder)):
+            return f"./{real(folder).relative_to(root) / path.relative_to(folder)}"
+    return absolute
+
+
+async def commit_id(repository: Repository, revision: str) -> str | None:
     # In two steps, because `:/text` would take a `^{commit}` suffix for part of its text.
     for suffix in ("", "^{commit}"):
         arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", revision + suffix)
@@ -64,18 +77,26 @@ async def _commit_id(repository: Repository, revision: str) -> str | None:
 
 
 async def _resolve(repository: Repository, field: str, revision: str) -> str:
-    if found := await _commit_id(repository, revision):
+    if found := await commit_id(repository, revision):
         return found
+    for remote in _remotes(repository):
+        if await commit_id(repository, tracking := f"{remote}/{revision}"):
+            message = f"{field} names no commit in this repository, but {tracking} does."
+            raise Failure(f"invalid_{field}", message, field=field, arguments={field: tracking})
     advice = " For a range, give base and commit separately." if ".." in revision else ""
     message = f"{field} names no commit in this repository.{advice}"
     raise Failure(f"invalid_{field}", message, field=field)
 
 
+def _remotes(repository: Repository) -> list[str]:
+    named = re.findall(r"^remote\.(.+)\.url$", "\n".join(repository.config), re.MULTILINE)
+    return list(dict.fromkeys(("origin", "upstream", *named)))
+
+
 async def _default_base(repository: Repository) -> str:
-    remotes = re.findall(r"^remote\.(.+)\.url$", "\n".join(repository.config), re.MULTILINE)
     own = repository.config.get("init.defaultbranch")
     names = [*([own] if own else []), *_DEFAULT_BRANCHES]
-    refs = [f"refs/remotes/{remote}/HEAD" for remote in ("origin", "upstream", *remotes)]
+    refs = [f"refs/remotes/{remote}/HEAD" for remote in _remotes(repository)]
     refs += [f"refs/{kind}/{name}" for name in names for kind in ("remotes/origin", "heads")]
     shape = "--format=%(refname) %(if)%(symref)%(then)%(symref:short)%(else)%(refname:short)%(end)"
     listed = await repository.git.line("for-each-ref", shape, *refs)

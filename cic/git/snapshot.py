@@ -13,6 +13,7 @@ from cic.base.tasks import in_thread, together
 from cic.contract.errors import Failure
 from cic.git import index
 from cic.git.command import split
+from cic.git.environments import is_installed_in
 from cic.git.index import GITLINK, Entry
 from cic.git.repository import Repository, discover
 from cic.git.shadow import Shadow
@@ -235,11 +236,18 @@ def _admit(root: Path, new: list[bytes], selection: Selection, snapshot: Snapsho
     markers = (path for path in new if path.endswith(b"/pyvenv.cfg"))
     folders = (os.path.dirname(path) + b"/" for path in markers)
     environments = tuple(f for f in folders if os.path.lexists(under(root, f + b"bin/python")))
+    # A copy takes such a folder whole. A review must still see the source that is kept in it.
+    installed = {f: is_installed_in(under(root, f)) for f in environments if not selection.as_seen}
+
+    def dependency_folder(path: bytes) -> bytes | None:
+        named = _DEPENDENCIES.match(path)
+        folder = named[0] if named else next(filter(path.startswith, environments), None)
+        is_source = folder and folder in installed and not installed[folder](path[len(folder) :])
+        return None if is_source else folder
+
     for path in new:
-        if dependencies := _DEPENDENCIES.match(path):
-            left_out[dependencies[0]] = "dependencies"
-        elif path.startswith(environments):
-            left_out[next(filter(path.startswith, environments))] = "dependencies"
+        if folder := dependency_folder(path):
+            left_out[folder] = "dependencies"
         elif path.endswith(b"/"):
             left_out[path] = "nested_repository"
         elif path in secrets:

@@ -19,7 +19,7 @@ from cic.store.folder import JobFolder
 from cic.store.records import Record
 from cic.store.store import Store
 
-_REVISIONS = ("scope", "base", "commit")
+_REVISIONS = ("scope", "base", "commit", "patch_of")
 _REVIEW_TARGET = (*_REVISIONS, "paths")
 _INHERITED = (
     *("model", "reasoning_effort", "isolation", "untracked", "verify", "max_repairs"),
@@ -99,6 +99,8 @@ def _inherited(folder: JobFolder, record: Record, given: dict[str, Any]) -> dict
         names -= set(_REVIEW_TARGET)
     if not (record.prompt_sent or given.keys() & _PROMPT):
         names |= set(_PROMPT)
+    if stored.get("patch_of") and record.meta.tier == "propose":  # It has revised that patch.
+        stored["patch_of"] = record.best or record.job_id
     # The record names the model that ran, also where Codex's config chose it.
     stored["model"] = record.meta.model
     return {name: value for name, value in stored.items() if name in names and value is not None}

@@ -51,6 +51,10 @@ class JobFolder:
         return self.path / "baseline.json"
 
     @property
+    def review_path(self) -> Path:
+        return self.path / "review.json"
+
+    @property
     def not_in_patch_path(self) -> Path:
         return self.path / "uncarried.json"
 

@@ -1,5 +1,6 @@
 """Handlers of the job tools."""
 
+import contextlib
 from dataclasses import replace
 
 import trio
@@ -24,6 +25,7 @@ from cic.jobs.env import refuse_oversized
 from cic.jobs.headlines import attempts_of, current_headline, state_of_patch, with_state
 from cic.jobs.state import JobView
 from cic.runs.delegate.rebase import apply_job
+from cic.runs.review.history import PastReview, is_stale
 from cic.store.records import iso
 from cic.store.store import Store
 from cic.tools.call import Call
@@ -63,7 +65,7 @@ def require_ended(view: JobView, advice: str = "") -> None:
 
 
 async def deliver(call: Call, view: JobView, detail: Detail | None, *, recheck: bool) -> Fitted:
-    """Fetch a job's result. `recheck` asks git again whether its patch applies."""
+    """Fetch a job's result. `recheck` asks git whether its patch applies, or it is stale."""
     record, services = view.record, call.services
     call.meta = record.meta
     require_ended(view)
@@ -75,6 +77,11 @@ async def deliver(call: Call, view: JobView, detail: Detail | None, *, recheck: 
         )
         patch = outcome.patch.replace(applies_cleanly=applies)
         outcome = replace(outcome, result=outcome.result.replace(patch=patch))
+    if recheck and (past := PastReview.load(folder)):
+        with contextlib.suppress(Failure, OSError):  # A store that is read-only is still read.
+            async with call.temporary_env() as env:
+                stale = await is_stale(past, env)
+                outcome = replace(outcome, result=outcome.result.replace(stale=stale))
     rest = f"All of it is in {folder.result_path}."
 
     def as_of_now() -> Fitted:

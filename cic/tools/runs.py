@@ -1,7 +1,7 @@
 """Handlers of the tools that run Codex, and of their dry runs."""
 
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 import trio
 
@@ -22,6 +22,8 @@ from cic.tools.jobs import deliver, describe, require_ended, wait
 
 _STOPPING_SECONDS = 15  # For a job that has reached its deadline to store its work.
 
+Q = TypeVar("Q", bound=Isolated)
+
 
 def _describe_call(
     call: Call, kind: type[RunKind[Any]], request: Isolated, workspace: str | None
@@ -29,6 +31,17 @@ def _describe_call(
     isolation = request.isolation or call.meta.isolation
     call.meta = call.meta.replace(tier=kind.tier, sandbox=kind.sandbox, isolation=isolation)
     call.resolve_workspace(workspace)
+
+
+async def _with_patch_resolved(call: Call, request: Q) -> Q:
+    """Make a review's `patch_of` the full id of a job that has ended, and work where it did."""
+    if not (isinstance(request, ReviewTarget) and request.patch_of):
+        return request
+    view = await call.services.jobs.ask(GetJob(request.patch_of, for_its_patch=True))
+    require_ended(view)
+    record = view.record
+    folder = request.workspace_root or record.meta.cwd
+    return request.replace(patch_of=record.best or record.job_id, workspace_root=folder)
 
 
 async def _submit(
@@ -39,6 +52,8 @@ async def _submit(
         earlier = await services.jobs.ask(GetJob(request.follow_up, for_its_patch=True))
         require_ended(earlier)
         follows = earlier.record
+        request = request.replace(follow_up=follows.job_id)
+    request = await _with_patch_resolved(call, request)
     _describe_call(
         call, kind, request, request.workspace_root or (follows.meta.cwd if follows else None)
     )
@@ -93,6 +108,7 @@ async def run_in_background(
 
 
 async def dry_run(call: Call, request: ReviewTarget) -> DryRun:
+    request = await _with_patch_resolved(call, request)
     _describe_call(call, Review, request, request.workspace_root)
     warnings = [
         f"Codex's MCP server {name!r} stays on if it is configured (MCP_SERVERS)."

@@ -31,7 +31,7 @@ _WORKSPACE = (
     "worktree_error",
 )
 _GIT = ("not_a_git_repo", "git_unavailable", "missing_objects")
-_REVISIONS = ("invalid_base", "invalid_commit", "invalid_paths")
+_REVISIONS = ("invalid_base", "invalid_commit", "invalid_paths", "no_patch")
 _JOB = ("job_not_found", "job_damaged")
 _ENDING = ("job_running", "job_cancelled", "job_timeout", "job_failed")
 _SANDBOX = (
@@ -110,7 +110,7 @@ _TABLE = (
         requests.ReviewTarget,
         results.DryRun,
         runs.dry_run,
-        (*_WORKSPACE, *_GIT, *_REVISIONS, "input_too_large"),
+        (*_WORKSPACE, *_GIT, *_REVISIONS, *_JOB, "job_running", "input_too_large"),
     ),
     Tool(
         "codex_delegate_dry_run",

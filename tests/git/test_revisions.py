@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from cic.contract.errors import Failure
@@ -44,11 +46,11 @@ def test_contradictions_are_errors(given, code):
     "paths", [["../x"], ["a/../../x"], ["/etc"], [" "], [":!"], [":(attr:x)y"], ["a"] * 1001]
 )
 def test_bad_paths_are_errors(paths):
-    assert refusal(pathspecs, paths).code == "invalid_paths"
+    assert refusal(pathspecs, paths, Path("/project")).code == "invalid_paths"
 
 
 def test_every_spelling_of_an_exclude():
-    assert set(pathspecs(["!a", ":!a", ":^a", ":(exclude)a"])) == {":(exclude)a"}
+    assert set(pathspecs(["!a", ":!a", ":^a", ":(exclude)a"], Path())) == {":(exclude)a"}
 
 
 def test_any_revision_that_git_accepts(world):
@@ -62,9 +64,7 @@ def test_any_revision_that_git_accepts(world):
     for form in forms:
         planned = Planned(world, commit=form)
         assert (planned.files, planned.plan.tree) == ({"b.py"}, wanted), form
-    assert f"git show {wanted}:PATH" in planned.text
     assert "Add the second file" in block(planned.text, "messages")
-    assert "git show" not in Planned(world, commit="HEAD").text
 
 
 def test_what_names_no_commit_is_refused(world):
@@ -96,7 +96,6 @@ def test_branch_range_merge_and_root(world):
     dirty = Planned(world, base="main")
     assert dirty.files == {"b.py", "c.py"}
     assert "Uncommitted edits" in dirty.plan.notes[0]
-    assert "git show" in dirty.text
 
     world.git("checkout", "-q", "main")
     world.git("merge", "-q", "--no-edit", "topic")

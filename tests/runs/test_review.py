@@ -9,6 +9,7 @@ from cic.actors.job import JobActor
 from cic.codex.scripted_model import script
 from cic.contract.budget import SUMMARY_LIMIT
 from tests.support.reviews import PNG, Planned, finding, source
+from tests.support.turns import Gate, result_of
 from tests.support.world import until, write
 
 CAP = 8000
@@ -131,7 +132,7 @@ def test_a_cancelled_review_keeps_the_finished_passes(world, in_process_server):
     supervisor.call("codex_job_cancel", job_id=job)
     result = supervisor.call("codex_job_result", job_id=job, wait_seconds=30)
 
-    assert (result["error"]["code"], result.get("verdict")) == ("job_cancelled", None)
+    assert (result["error"]["code"], result.get("verdict")) == ("job_cancelled", "unknown")
     assert [one["file"] for one in result["findings"]] == ["b.py"]
 
 
@@ -151,24 +152,19 @@ def test_a_pass_that_the_deadline_stops_is_an_omission(world, in_process_server,
     assert [one["location"] for one in result["findings"]] == ["in_diff"]
 
 
-def test_findings_outlive_the_repository(world, in_process_server):
+def test_findings_outlive_the_repository(world, in_process_server, monkeypatch):
     answer = {"verdict": "fail", "findings": [finding(file="b.py", line=1)]}
     world.commit({"b.py": "print(1)\n"})
-    codex = world.fake_codex(f"mv {world.repo}/.git/objects {world.top}/objects")
-    result = review(in_process_server(codex_bin=codex), answer, commit="HEAD")
+    gate, server = Gate(monkeypatch), in_process_server()
+    steps = script({"say": answer, "gate": True})
+    job = server.call("codex_review_changes_async", commit="HEAD", extra_context=steps)["job_id"]
+    gate.await_arrival()
+    (world.repo / ".git/objects").rename(world.top / "objects")
+    gate.open()
+    result = result_of(server, job)
 
-    assert (result["verdict"], len(result["findings"])) == ("fail", 1)
+    assert (result["verdict"], len(result["findings"]), result["stale"]) == ("fail", 1, True)
     assert "could not be checked" in result["notes"][0]
-
-
-def test_codex_can_read_the_reviewed_revision_as_the_prompt_says(world, in_process_server, model):
-    reviewed = world.commit({"a.txt": "the reviewed text\n" + source(20)})
-    world.commit({"a.txt": "later\n"})
-    steps = script({"sh": f"git show {reviewed}:a.txt | tr a-z A-Z; git show :a.txt | tr a-z A-Z"})
-    in_process_server().call("codex_review_changes", commit=reviewed, extra_context=steps)
-
-    assert model.was_sent("THE REVIEWED TEXT")
-    assert model.was_sent("LATER")
 
 
 def test_many_files_give_a_bounded_answer(world, in_process_server):

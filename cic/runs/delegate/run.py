@@ -27,6 +27,7 @@ from cic.runs.delegate.rebase import rebase_edits, stays_applied
 from cic.runs.delegate.verify import Verifier
 from cic.runs.kind import RunKind
 from cic.runs.prompts import delegate_prompt
+from cic.runs.review.handover import findings_to_fix, reviewed_patch
 from cic.scratch.checkout import starting_commit
 from cic.scratch.start import Start
 
@@ -79,6 +80,7 @@ class Delegate(RunKind[DelegateRequest]):
         )
         self._baseline.save(self.env.folder)
         await in_thread(self._recall_failed_check)
+        self._facts += await in_thread(findings_to_fix, self.env, self.request.follow_up)
 
     async def start_like(self, other: "Delegate") -> None:
         """Prepare with a copy of the snapshot that `other` has taken."""
@@ -91,7 +93,8 @@ class Delegate(RunKind[DelegateRequest]):
 
     async def _with_earlier_edits(self) -> str:
         """Return the tree that Codex starts on: the user's files, with any unapplied rounds."""
-        start, earlier = self._start, self.env.edits_from
+        start = self._start
+        earlier = reviewed_patch(self.env, self.request.follow_up) or self.env.edits_from
         shadow, snapshot = start.shadow, start.snapshot
         if self.request.follow_up:
             self._facts.append("This copy is new: use it, not paths from earlier in this thread.")

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 from mmap import mmap
@@ -20,6 +20,7 @@ from cic.secrets.redact import redact_diff
 HARMLESS = ("generated", "binary")
 
 _TEST_MARK = re.compile(rb"^test_|(?:[._](?:test|spec)|(?<=[a-z])Tests?)(?=\.)")
+_DATA_SUFFIX = re.compile(rb"(?i)\.([ct]sv|(nd|geo)?jsonl?|txt|log|dat|out|xml|svg|snap)\Z")
 
 
 class _Part(NamedTuple):
@@ -80,16 +81,23 @@ def hunk_limit(budget: int) -> int:
     return budget // 6
 
 
-def divide(diff: Diff, triage: Triage, *, budget: int, max_passes: int) -> ReviewPasses:
-    """Source first, related files side by side; generated files only where room is left."""
+def divide(
+    diff: Diff, triage: Triage, untracked: Collection[bytes], *, budget: int, max_passes: int
+) -> ReviewPasses:
+    """Fill the passes: tracked source, new source, data, then generated files if room is left."""
     omitted = dict(triage.omitted)
+    data = [file for file in triage.source if _is_data(file)]
+    code = sorted(
+        _families([file for file in triage.source if not _is_data(file)]),
+        key=lambda family: all(file.change.path in untracked for file in family),
+    )
     with mapped(diff) as source:
         packer = _Packer(source, budget)
-        oversized = [file for family in _families(triage.source) for file in packer.keep(family)]
-        # Last, so that one huge file does not crowd out every small one.
-        for file in oversized:
-            if not packer.spread(file):
-                omitted[file.change.path] = "line_too_long"
+        for families in (code, [[file] for file in data]):
+            # Oversized files last, so that one of them does not crowd out every small one.
+            for file in [file for family in families for file in packer.keep(family)]:
+                if not packer.spread(file):
+                    omitted[file.change.path] = "line_too_long"
 
         passes, surplus = packer.passes[:max_passes], packer.passes[max_passes:]
         seen = {path for one in passes for path in one.files}
@@ -106,6 +114,10 @@ def divide(diff: Diff, triage: Triage, *, budget: int, max_passes: int) -> Revie
                 omitted[file.change.path] = "generated"
     passes = [one for one in homes if one.files]
     return ReviewPasses(passes, omitted, len(passes) + len(surplus))
+
+
+def _is_data(file: FileDiff) -> bool:
+    return file.change.status in "AD" and bool(_DATA_SUFFIX.search(file.change.path))
 
 
 def _families(files: list[FileDiff]) -> Iterator[list[FileDiff]]:

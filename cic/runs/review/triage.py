@@ -183,7 +183,7 @@ async def _marked_generated(shadow: Shadow, old: str, paths: list[bytes]) -> set
         return set()
     # In an empty folder git takes .gitattributes from the index.
     folder = shadow.path / "before"
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     before = shadow.over(folder, shadow.path / "before.index")
     await before.git("read-tree", old)
     return set(await marked(before, on_disk))

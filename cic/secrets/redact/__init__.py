@@ -4,11 +4,12 @@ Bounded patterns find candidates in the original text; the shape of each value t
 whether it is a secret or a name, an expression or a placeholder.
 """
 
+from cic.secrets.redact.commands import short_of_commands
 from cic.secrets.redact.keys import key_blocks
 from cic.secrets.redact.named import named_values
 from cic.secrets.redact.patterns import MARKER
 from cic.secrets.redact.scanning import OVERLAP, WINDOW, compiled
-from cic.secrets.redact.tokens import credentials, vendor_tokens
+from cic.secrets.redact.tokens import credentials, prefixed_tokens, vendor_tokens
 
 __all__ = ["MARKER", "printable", "redact", "redact_diff", "sanitize"]
 
@@ -31,8 +32,8 @@ def _mask(text: str) -> str:
     spans = [
         *vendor_tokens(flat),
         *key_blocks(flat),
-        *credentials(text, lower),
-        *named_values(text, lower),
+        *prefixed_tokens(flat),
+        *short_of_commands(text, [*credentials(text, lower), *named_values(text, lower)]),
     ]
     parts, done = [], -1
     for start, end in sorted(spans):

@@ -17,6 +17,16 @@ VENDORS = (
     r"glsa_\w{40}|sntry[su]_\w{40}|PMAK-[\w-]{40}|ATATT3[\w-]{40}|tskey-[\w-]{30,64}",
     r"AGE-SECRET-KEY-1\w{58}|:AA[\w-]{33}(?<=\d{6}.{36})",  # the second is Telegram's
 )
+# Any other issuer's token: a short prefix, then a long body that must prove random.
+PREFIXED = (
+    r"(?P<prefix>[A-Za-z][A-Za-z\d]{1,9}+(?:[_-][A-Za-z][a-z\d]{0,7}+){0,2}[_-])"
+    r"(?P<body>[A-Za-z\d][\w-]{27,})"
+)
+# What follows one of these is a digest or an identifier.
+PUBLIC_PREFIX = (
+    r"(?i)(?:^|[_-])(?:sha\d*|md5|blake\w*|hash|digest|commit|rev|build|g?u?u?id|pub|pk|task|job|run"
+    r"|req|resp|msg|call|toolu|chatcmpl|trace|user|org|file|cache|te?mp|data|table)[_-]"
+)
 TOKEN_REST = r"[\w-]*+(?>(?:\.[\w-]{16,}+){0,4})"
 JWT_REST = r"[\w-]*+(?>(?:\.{1,2}[\w-]{2,}+){0,4})"
 

@@ -19,6 +19,19 @@ def is_random(value: str) -> bool:
     return total >= 6 and words + short < 0.6 * total
 
 
+def is_generated(body: str, separator: str) -> bool:
+    """Whether a value is random enough to be masked with no name to vouch for it."""
+    if len(compiled("[_-]").findall(body)) > 1 + len(body) // 12 or not is_random(body):
+        return False
+    if compiled(r"[0-9a-f]+|[0-9A-F]+").fullmatch(body):
+        # After a hyphen it is mostly a commit or a checksum.
+        return separator == "_" and len(body) >= 32 and is_mixed(body) and len(set(body)) > 9
+    # Words make long pieces, and random text changes its case or turns to digits all the time.
+    pieces = compiled(patterns.PIECES).findall(body)
+    is_hex = compiled(r"[0-9a-fA-F_-]+").fullmatch(body)
+    return not is_hex and len(pieces) * 3.6 > len(body) and len(set(body)) >= 16
+
+
 def is_mixed(value: str) -> bool:
     return compiled(r"(?=.*[A-Za-z])(?=.*\d)").match(value) is not None
 

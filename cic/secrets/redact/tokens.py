@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cic.secrets.redact import patterns
 from cic.secrets.redact.scanning import WINDOW, Span, compiled, runs, search, skip
-from cic.secrets.redact.shapes import is_mixed, is_random, is_varied
+from cic.secrets.redact.shapes import is_generated, is_mixed, is_random, is_varied
 
 
 def vendor_tokens(text: str) -> Iterator[Span]:
@@ -28,6 +28,19 @@ def vendor_tokens(text: str) -> Iterator[Span]:
                     found.end(),
                 )
                 yield at, done
+
+
+def prefixed_tokens(text: str) -> Iterator[Span]:
+    """Find tokens by their shape alone, whoever issued them."""
+    for at, end in runs(text, "_-", 31):
+        start = skip(r"[_-]{0,2}", text, at)  # A diff's prefix, or an option's dashes.
+        found = compiled(patterns.PREFIXED).match(text, start, min(end, start + 200))
+        if not found or compiled(patterns.PUBLIC_PREFIX).search(found["prefix"]):
+            continue
+        # Beside these, it is a part of a file's name or of a longer encoding.
+        is_part = compiled(r"\.[A-Za-z]{1,5}\d?\b|[/+]\w").match(text, end)
+        if not is_part and is_generated(found["body"], found["prefix"][-1]):
+            yield start, end
 
 
 def credentials(text: str, lower: str) -> Iterator[Span]:

@@ -1,0 +1,28 @@
+"""`cic review`'s arguments as git's own commands take them."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+# No ref holds two dots, or starts or ends with one. `../x` and `[...id].tsx` are paths.
+_REVISION = r"[^./\[*](?:(?:[^.\[*]|\.(?!\.))*[^./\[*])?"
+_RANGE = re.compile(rf"({_REVISION})?\.\.\.?({_REVISION})?")
+
+
+def review_target(words: Sequence[str], *, staged: bool, **options: Any) -> dict[str, Any]:
+    """Turn `--staged` and a leading range into the tool's arguments. The other words are paths."""
+    paths = list(words)
+    if staged:
+        if options["scope"] not in (None, "staged"):
+            raise click.UsageError("--staged contradicts --scope; drop one of them.")
+        options["scope"] = "staged"
+    found = _RANGE.fullmatch(paths[0]) if paths and not os.path.lexists(paths[0]) else None
+    if found and any(found.groups()):
+        if options["base"] or options["commit"]:
+            raise click.UsageError("Give a range, or --base and --commit, but not both.")
+        options |= {"base": found[1] or "HEAD", "commit": found[2] if found[2] != "HEAD" else None}
+        del paths[0]
+    return options | {"paths": paths or None}

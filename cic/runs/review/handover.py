@@ -1,0 +1,26 @@
+"""What a delegate takes over from the review that it follows."""
+
+from cic.jobs.env import JobEnv
+from cic.runs.review.history import PastReview
+from cic.runs.review.prompts import findings_for_delegate
+from cic.store.folder import JobFolder
+from cic.store.store import Store
+
+
+def _followed_review(env: JobEnv, follow_up: str | None) -> PastReview | None:
+    return PastReview.load(Store(env.settings.state_dir).folder(follow_up)) if follow_up else None
+
+
+def reviewed_patch(env: JobEnv, follow_up: str | None) -> JobFolder | None:
+    """Find the job whose patch was reviewed: the findings are about its edits."""
+    past = _followed_review(env, follow_up)
+    job_id = past.request.patch_of if past else None
+    return Store(env.settings.state_dir).folder(job_id) if job_id else None
+
+
+def findings_to_fix(env: JobEnv, follow_up: str | None) -> list[str]:
+    """Give the findings and their scripts, which the review's own thread has never seen."""
+    past = _followed_review(env, follow_up)
+    if not (past and past.outstanding):
+        return []
+    return [findings_for_delegate(past.outstanding, env.settings.max_input_bytes // 2)]
