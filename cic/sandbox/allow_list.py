@@ -13,7 +13,7 @@ from cic.codex.environment import CACHE_VARIABLES, TOOLCHAIN_VARIABLES, codex_ho
 from cic.config import Settings
 from cic.sandbox.request import SandboxRequest
 from cic.scratch.start import Start
-from cic.scratch.withheld import in_home
+from cic.scratch.withheld import CODEX_RECORDS, in_home
 
 # What Codex mounts as `:minimal`.
 SYSTEM = tuple(map(Path, ("/bin", "/sbin", "/usr", "/etc", "/lib", "/lib64", "/nix/store")))
@@ -48,6 +48,7 @@ _PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
 _ENVIRONMENT_SIGNS = ("pyvenv.cfg", "conda-meta")
 _PREFIX_SIGNS = ("lib", "lib64", "libexec", "versions", "installs")
 _MOST_LINK_HOPS = 8
+_NOT_NOTES = {*CODEX_RECORDS, "memories", "worktrees"}
 
 
 @dataclass
@@ -186,7 +187,4 @@ def _skills_and_notes() -> Iterator[Path]:
     for folder in {own, *(real(file).parent for file in instructions)}:
         mentioned = {*re.findall(r"(?<![\w.-])([\w-]+)/[\w./-]*\.md\b", text)}
         yield from (at for at in folder.glob("*.md") if folder == own or at.name in text)
-        yield from (folder / n for n in mentioned - _CODEX_RECORDS if (folder / n).is_dir())
-
-
-_CODEX_RECORDS = {"sessions", "archived_sessions", "memories", "log", "worktrees"}
+        yield from (folder / n for n in mentioned - _NOT_NOTES if (folder / n).is_dir())

@@ -12,7 +12,7 @@ from cic.codex.config_files import user_config
 from cic.codex.environment import codex_home
 from cic.config import variable
 from cic.contract.errors import Failure
-from cic.scratch.withheld import credential_stores
+from cic.scratch.withheld import CODEX_RECORDS, credential_stores
 
 # Each denial is one mount, made anew for every command, and they share one 128 KiB argument.
 _CROWDED_FOLDER = 50
@@ -20,8 +20,6 @@ _MOST_BYTES = 100_000
 
 # What commands need in CODEX_HOME. With bubblewrap before 0.9 each starts from a link in tmp.
 _CODEX_TOOLS = ("tmp", "skills", "packages", "bin")
-# Named even while absent, because a run makes them.
-_CODEX_RECORDS = ("auth.json", "history.jsonl", "sessions", "archived_sessions", "log")
 
 
 def private_paths(needed: Sequence[Path]) -> list[Path]:
@@ -63,7 +61,8 @@ def _codex_files(needed: Sequence[Path]) -> set[Path]:
     for folder in {codex_home(), *filter(os.path.isdir, [real(home() / ".codex")])}:
         tools = [real(folder / name) for name in _CODEX_TOOLS]
         entries = [] if folder in needed else [*map(real, _entries(folder))]
-        found |= {*around(entries, [*needed, *tools]), *(real(folder / n) for n in _CODEX_RECORDS)}
+        # The records are named even while absent, because a run makes them.
+        found |= {*around(entries, [*needed, *tools]), *(real(folder / n) for n in CODEX_RECORDS)}
         elsewhere = (user_config(folder).get("sqlite_home"), os.environ.get("CODEX_SQLITE_HOME"))
         for place in (folder, *(folder / os.path.expanduser(str(at)) for at in elsewhere if at)):
             # The journals exist only while some codex has the database open.

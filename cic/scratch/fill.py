@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -136,6 +137,12 @@ def _add_extras(
         under(tree, path).unlink()
     done = copy_small(root, tree, [*wanted, *lfs], withheld)
     large = _hold_places(root, tree, done, mode, can_edit)
+    for path in filter(lambda at: not is_within(large)(at), start.allowed):
+        if can_be_folder((target := under(tree, path)).parent) and not os.path.lexists(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(under(root, path), target)
+            done.left_out.pop(path, None)
+            done.copied.append(path)
     for path, pointer in pointers.items():
         if not os.path.lexists(under(tree, path)):
             under(tree, path).write_bytes(pointer)

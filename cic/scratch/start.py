@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from cic.base.paths import is_within, project_root, shown
+from cic.base.paths import expand, inside_any, is_within, project_root, shown
 from cic.base.tasks import in_thread
 from cic.config import Settings
 from cic.contract.common import Omission, Untracked
@@ -14,6 +14,7 @@ from cic.git.repository import Repository, discover
 from cic.git.shadow import Shadow
 from cic.git.snapshot import Selection, Snapshot, take_snapshot
 from cic.scratch.dependencies import find_dependencies
+from cic.scratch.secret_search import is_secret
 from cic.scratch.withheld import withheld_paths
 from cic.secrets.files import is_secret_file
 
@@ -41,6 +42,8 @@ class Start(FolderStart):
     dependencies: list[bytes]
     # Dependency folders, nested repositories and huge new files: in the copy, never in a patch.
     extras: list[bytes]
+    # Those of the extras that are secret files, but that ALLOW_READ names one by one.
+    allowed: list[bytes]
     # Another copy's slot, whose changes to the user's ignored folders this one takes over.
     changes_from: Path | None = None
 
@@ -59,7 +62,9 @@ class Start(FolderStart):
         snapshot, is_copied = self.snapshot, is_within([*self.extras, *self.lfs_files])
         reasons = {path: why for path, why in snapshot.left_out.items() if not is_copied(path)}
         reasons |= {
-            path: "secret" for path in snapshot.ignored if is_secret_file(os.fsdecode(path))
+            path: "secret"
+            for path in snapshot.ignored
+            if is_secret_file(os.fsdecode(path)) and path not in self.allowed
         }
         reasons |= dict.fromkeys(snapshot.local_values, "local_values")
         return [Omission(path=shown(path), reason=why) for path, why in sorted(reasons.items())]
@@ -88,8 +93,24 @@ async def freeze_repository(
     others = [path.rstrip(b"/") for path, why in snapshot.left_out.items() if why in kinds]
     # By git's spelling: a Mac's disk also answers to another case or Unicode form.
     cwd = root / repository.prefix
-    extras = [*dependencies, *others]
-    return Start(root, cwd, withheld, repository, shadow, snapshot, frozen_at, dependencies, extras)
+    allowed = await in_thread(_allowed_secrets, root, snapshot, settings, withheld)
+    extras = [*dependencies, *others, *allowed]
+    return Start(
+        root, cwd, withheld, repository, shadow, snapshot, frozen_at, dependencies, extras, allowed
+    )
+
+
+def _allowed_secrets(
+    root: Path, snapshot: Snapshot, settings: Settings, withheld: list[str]
+) -> list[bytes]:
+    files = filter(os.path.isfile, expand(settings.allow_read, root))
+    names = [os.fsencode(os.path.relpath(file, root)) for file in files]
+    if not names:
+        return []
+    secret = [path for path, why in snapshot.left_out.items() if why == "secret"]
+    is_absent, is_withheld = is_within([*snapshot.ignored, *secret]), inside_any(withheld, root)
+    wanted = (name for name in names if is_absent(name) and not is_withheld(name))
+    return sorted({name for name in wanted if is_secret(os.fsdecode(name))})
 
 
 async def freeze_folder(

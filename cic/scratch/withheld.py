@@ -24,7 +24,9 @@ MOVED_FOLDERS = {
     ".gradle": "GRADLE_USER_HOME",
     ".claude": "CLAUDE_CONFIG_DIR",
 }
-_CODEX_SECRETS = ("auth.json", "config.toml", ".credentials.json", ".env")
+# In CODEX_HOME.
+CODEX_RECORDS = ("auth.json", "history.jsonl", "sessions", "archived_sessions", "log")
+_CODEX_SECRETS = (*CODEX_RECORDS, "config.toml", ".credentials.json", ".env", "shell_snapshots")
 # On macOS, even looking in here makes the system ask the user for permission.
 GUARDED = "Library/Group Containers/"
 
@@ -79,6 +81,7 @@ def credential_stores() -> list[Path]:
     places = [place for name in names for place in in_home(name)]
     places += [place.with_name(".claude.json") for place in in_home(".claude/x")]
     places += [codex_home() / name for name in _CODEX_SECRETS]
+    places += codex_home().glob("*.sqlite*")
     present = [str(place) for place in places if os.path.exists(place)]
     return [*{real(path) for store in present for path in (store, *_kin(store))}]
 

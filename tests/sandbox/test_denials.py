@@ -177,6 +177,28 @@ def test_other_roots_and_allow_read_are_readable_but_for_their_secrets(world, mo
     assert not (world.top / "root/x").exists()
 
 
+def test_allow_read_can_name_one_of_the_projects_own_secret_files(world, in_process_server, model):
+    shown, hidden = [".env.test", "new/.env", "large/.env.test"], [".env", "large/.env", ".env.ci"]
+    world.commit({".gitignore": "/.env*\nlarge\n"})
+    write(world.repo, large("large", {}) if MODE == "mounted" else {})
+    plant(world.repo, shown + hidden)
+    server = in_process_server(allow_read=", ".join([*shown, ".env.ci", "."]), deny_read=".env.ci")
+    result = ask(server, "codex_delegate", f"cat {' '.join(shown + hidden)}; echo x >> new/.env")
+
+    assert read_of(shown + hidden, output(model)) == shown
+    assert (result["patch"], {*shown} & {e["path"] for e in result["left_out"]}) == (None, set())
+
+
+def test_a_repository_around_the_home_folder(world, in_process_server, model):
+    names = [*STORES[:8], ".codex/sessions/old.jsonl", "notes/plan.md"]
+    plant(world.home, names)
+    world.git("init", "-q", cwd=world.home)
+    world.commit({".gitignore": "*\n!.gitignore\n"}, cwd=world.home)
+    ask(in_process_server(cwd=world.home, state_dir=""), "codex_delegate", "grep -Rh mark- .")
+
+    assert read_of(names, output(model)) == ["notes/plan.md"]
+
+
 @mounted_only
 def test_a_secret_saved_by_rename_or_made_later_stays_hidden(world, in_process_server, model):
     saved = [
