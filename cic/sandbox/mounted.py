@@ -35,9 +35,12 @@ _TEMP, _SHARED_MEMORY = Path("/tmp"), Path("/dev/shm")
 _LIKELY_SECRETS = (".env", ".env.local", ".envrc")
 
 
-def refuse_unmountable(root: Path) -> None:
+def refuse_unmountable(request: SandboxRequest) -> None:
     """Raise where the copy would cover something that codex itself needs."""
-    own = (PRIVATE, _TEMP, _SHARED_MEMORY)
+    root, own = request.start.root, (PRIVATE, _TEMP, _SHARED_MEMORY)
+    # Codex would look in the copy for the folder behind /tmp, to hide its daemon's socket there.
+    if isinstance(request.start, Start) and holds(root, request.scratch.path):
+        raise CannotMount("cic's store lies inside the repository")
     if not all(real(folder) == folder and folder.is_dir() for folder in own):
         raise CannotMount(f"{', '.join(map(str, own))} are not all real folders")
     if any(holds(root, folder) for folder in (*own, *SYSTEM)):

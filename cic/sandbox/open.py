@@ -95,7 +95,7 @@ async def open_in_best_mode(
     is_news = not why
     if not why:
         try:
-            refuse_unmountable(root)
+            refuse_unmountable(request)
             return await _open(request, checks, "mounted", _MOUNTED)
         except CannotMount as reason:
             why = str(reason)
@@ -142,7 +142,7 @@ async def _open(
             layout = await in_thread(plain_layout, request, copy, reach, env)
             if not platform.HAS_ALLOW_LIST:
                 cleanup.push_async_callback(_kill_daemons, layout.temp)
-        hosts = settings.allow_hosts if request.commit else ()
+        hosts = settings.allow_hosts if request.may_reach_hosts else ()
         network = plan_network(setup, hosts, has_unix_sockets=layout.has_unix_sockets)
 
         def launch_with(network: Network) -> Launch:
@@ -236,7 +236,7 @@ def _launch(
     remarks = [*filter(None, [build.version_warning(settings.supported_versions)])]
     if network.hosts:
         warnings.append(f"Commands could reach {', '.join(network.hosts)} (ALLOW_HOSTS).")
-    elif request.commit and settings.allow_hosts:
+    elif request.may_reach_hosts and settings.allow_hosts:
         remarks.append(f"ALLOW_HOSTS had no effect: {network.why_off}.")
     if copy.is_live:
         remarks.append("The folder was not copied, so Codex read it as it changed.")

@@ -24,3 +24,9 @@ class SandboxRequest:
     text: str = ""
     # Paths from the working folder, or absolute ones.
     images: Sequence[str] = ()
+    # Whether the code is a stranger's, as in a review, where ALLOW_HOSTS does not apply.
+    is_foreign: bool = False
+
+    @property
+    def may_reach_hosts(self) -> bool:
+        return bool(self.commit) and not self.is_foreign

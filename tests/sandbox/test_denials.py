@@ -194,7 +194,8 @@ def test_a_repository_around_the_home_folder(world, in_process_server, model):
     plant(world.home, names)
     world.git("init", "-q", cwd=world.home)
     world.commit({".gitignore": "*\n!.gitignore\n"}, cwd=world.home)
-    ask(in_process_server(cwd=world.home, state_dir=""), "codex_delegate", "grep -Rh mark- .")
+    server = in_process_server(cwd=world.home, state_dir="", scratch_mode="auto")
+    ask(server, "codex_delegate", "grep -Rh mark- .")
 
     assert read_of(names, output(model)) == ["notes/plan.md"]
 
