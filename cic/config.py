@@ -14,6 +14,8 @@ from cic.contract.errors import Failure, reason_of
 from cic.secrets.redact import printable
 
 PREFIX = "CODEX_IN_CLAUDE_"
+# A number, so that a 0.2.0 which shares the store keeps such a job too.
+NO_TTL = 10 * 365 * 86_400
 
 # A number outside its range is clamped, and codex_status says so.
 BOUNDS = {
@@ -22,7 +24,7 @@ BOUNDS = {
     "max_delegate_diff_bytes": (1000, 2**30),
     "max_output_bytes": (65_536, 2**30),
     "git_timeout_seconds": (1, 7200),
-    "job_ttl": (60, 10 * 365 * 86_400),
+    "job_ttl": (60, NO_TTL),
     "job_max_seconds": (60, 7200),
     "job_max_count": (1, 1000),
     "max_parallel": (1, 128),
@@ -91,7 +93,7 @@ class Settings(Model):
     max_output_bytes: int = 10_485_760
     git_timeout_seconds: int = 60
     state_dir: Location = Field(default_factory=_default_state_dir)
-    job_ttl: int = 86_400
+    job_ttl: int = NO_TTL
     job_max_seconds: int = 1800
     job_max_count: int = 50
     max_parallel: int = 16

@@ -291,10 +291,24 @@ def cancel(**options: Any) -> None:
 
 
 @cic.command()
+@click.argument("words", metavar="[JOB] [PATHS]...", nargs=-1, shell_complete=complete_job)
+@click.option("--branch", metavar="NAME", help="Commit on a new branch, and change no file.")
+@click.option("--undo", is_flag=True, help="Take an apply back, keeping later edits.")
+@_folder
+@_json
+def apply(words: tuple[str, ...], **options: Any) -> None:
+    """Put a job's patch into the working tree, all or nothing.
+
+    By default, this repository's newest pending patch. With PATHS, the other files stay pending.
+    """
+    _call("cic apply", words=[*words], **options)
+
+
+@cic.command()
 @_job
-def apply(**options: Any) -> None:
-    """Put a job's patch into the working tree, all or nothing."""
-    _call("codex_apply", **options)
+def discard(**options: Any) -> None:
+    """Delete a job, with its patch."""
+    _call("codex_apply", discard=True, **options)
 
 
 @cic.command()

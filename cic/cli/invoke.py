@@ -18,7 +18,7 @@ from cic.contract.budget import Envelope
 from cic.contract.errors import ErrorResult, Failure
 from cic.contract.requests import MAX_WAIT_SECONDS
 from cic.tools.call import Call, Tool
-from cic.tools.table import DIFF, TOOLS, call_tool
+from cic.tools.table import APPLY, DIFF, TOOLS, call_tool
 
 NOT_PASSED, ERROR = 1, 2
 _STEP_POLL_SECONDS = 0.2
@@ -114,7 +114,7 @@ def invoke(
     form: str | None = None,
     **arguments: Any,
 ) -> int:
-    tool = DIFF if name == DIFF.name else TOOLS[name]
+    tool = (TOOLS | {DIFF.name: DIFF, APPLY.name: APPLY})[name]
     is_run = "follow_up" in tool.request.model_fields
     # A background job's default stays "summary", for Claude's sake if it fetches the result.
     if "detail" in tool.request.model_fields and not tool.background:

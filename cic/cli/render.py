@@ -3,12 +3,14 @@
 import sys
 from collections.abc import Iterable, Iterator
 
+from cic.cli.render_apply import applied_lines, with_expiry
 from cic.cli.render_jobs import job_list_lines, job_state
 from cic.cli.render_log import edit_lines, log_lines
-from cic.cli.render_run import answer_lines, listed, plan_lines
+from cic.cli.render_run import answer_lines, plan_lines
 from cic.cli.text import Line, duration, line, verbatim
 from cic.cli.wording import for_people
 from cic.contract.budget import Envelope
+from cic.contract.errors import REMEDIES
 
 _BAR_CELLS = 24
 # In place of the repairs that speak of tools, arguments or the host.
@@ -54,8 +56,8 @@ def envelope_lines(envelope: Envelope) -> Iterator[Line]:
         "summary": answer_lines,
         "prompt_bytes": plan_lines,
         "codex_found": _status,
-        "jobs": job_list_lines,
-        "already_applied": _applied,
+        "jobs": lambda listing: job_list_lines(with_expiry(listing)),
+        "already_applied": applied_lines,
         "steps": log_lines,
         "stat": edit_lines,
         "job_id": _job,
@@ -72,7 +74,10 @@ def _error(envelope: Envelope) -> Iterator[Line]:
     elif error["retry_after_ms"]:
         yield line(f"Try again in {duration(error['retry_after_ms'] / 1000)}.")
     elif error["repair"]["next_step"] != "correct_arguments":
-        advice = for_people(_ADVICE.get(error["code"], error["repair"]["alternative"]))
+        advice = error["repair"]["alternative"]
+        if advice == REMEDIES[error["code"]].advice:
+            advice = _ADVICE.get(error["code"], advice)
+        advice = for_people(advice)
         yield line(advice.replace("JOB ", f"{envelope['meta'].get('job_id', 'JOB')[:8]} "))
     if envelope.keys() & {"patch", "summary", "not_in_patch", "notes"}:
         yield from answer_lines(envelope)
@@ -124,9 +129,3 @@ def _job(job: Envelope) -> Iterator[Line]:
         yield line((f"`cic watch {short}` follows it; `cic cancel {short}` stops it.", "dim"))
     elif job.get("detail"):
         yield line((f"`cic result {short}` shows the edits made so far.", "dim"))
-
-
-def _applied(envelope: Envelope) -> Iterator[Line]:
-    if envelope["already_applied"]:
-        yield line("Already applied; nothing was changed.")
-    yield from listed(f"Applied in {envelope['root']}, unstaged", envelope["files"])

@@ -9,6 +9,7 @@ from cic.cli.text import Line, duration, line, markdown, verbatim
 from cic.cli.wording import for_people
 from cic.codex.rollout import open_command
 from cic.contract.budget import Envelope
+from cic.store.patch_state import in_words
 
 _MOST_LISTED = 30
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red"}
@@ -109,12 +110,17 @@ def _patch(envelope: Envelope) -> Iterator[Line]:
     if patch := envelope.get("patch"):
         count = patch.get("files_count", len(patch["files"]))
         kind = "Partial patch" if patch["partial"] else "Patch"
-        state = "applies cleanly" if patch["applies_cleanly"] else "does not apply as it is"
-        yield line((f"{kind} of {count} file{'s' * (count != 1)}", "bold"), f", {state}. Either:")
-        yield line(f"  cic apply {envelope['meta']['job_id'][:8]}")
-        yield verbatim((f"  {patch['apply_command']}", "dim"))
+        size = (f"{kind} of {count} file{'s' * (count != 1)}", "bold")
+        job, state = envelope["meta"]["job_id"][:8], patch["state"]
+        if state == "applied":
+            yield line(size, f", applied. `cic apply {job} --undo` takes it back.")
+            return
+        fit = "applies cleanly" if patch["applies_cleanly"] else "conflicts with your files"
+        yield line(size, f", {fit}:" if state == "pending" else f", {in_words(state)}; {fit}:")
+        yield line(f"  cic apply {job}")
     elif "diff" in envelope:
-        yield line("No patch: nothing was changed.")
+        is_idle = not envelope.get("not_in_patch")
+        yield line("No patch: nothing was changed." if is_idle else "No patch.")
 
 
 def plan_lines(plan: Envelope) -> Iterator[Line]:

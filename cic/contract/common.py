@@ -31,6 +31,9 @@ Phase = Literal[
     "saving",
     "finished",
 ]
+PatchState = Literal[
+    "none", "pending", "partly_applied", "applied", "discarded", "replaced", "settled"
+]
 Location = Literal["in_diff", "in_file", "not_found"]
 WindowName = Literal["primary", "secondary"]
 
@@ -164,6 +167,7 @@ class Patch(Model):
     applies_cleanly: bool
     diff_is_exact: bool
     apply_command: str
+    state: PatchState = "pending"
 
 
 class FileChange(Model):

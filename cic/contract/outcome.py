@@ -84,4 +84,6 @@ class Outcome:
     @property
     def has_edits(self) -> bool:
         aside = getattr(self.result, "not_in_patch", None) or ()
-        return bool(self.patch) or any(entry.saved_at for entry in aside)
+        return bool(self.patch) or any(
+            one.saved_at and one.reason != "build_output" for one in aside
+        )

@@ -185,8 +185,21 @@ class LogRequest(Request):
     after: int = Field(0, ge=0, lt=2**31, description="Step number")
 
 
-class ApplyRequest(InWorkspace):
+class ApplyOptions(InWorkspace):
+    branch: Name | None = Field(None, description="Commit on this new branch instead")
+    undo: bool = False
+
+
+class ApplyRequest(ApplyOptions):
     job_id: JobId
+    paths: list[Argument] | None = None
+    discard: bool = False
+
+
+class ApplyWords(ApplyOptions):
+    """`cic apply`, whose first word may be a job or a path."""
+
+    words: list[Argument]
 
 
 class JobStatusRequest(JobRequest):

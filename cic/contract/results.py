@@ -18,6 +18,7 @@ from cic.contract.common import (
     NotInPatch,
     Omission,
     Patch,
+    PatchState,
     RateLimit,
     ReviewFinding,
     SandboxMode,
@@ -99,6 +100,12 @@ class Applied(Stamped):
     root: str
     files: list[str]
     already_applied: bool
+    state: PatchState
+    pending: list[str] = []
+    undone: bool = False
+    branch: str | None = None
+    commit: str | None = None
+    notes: list[str] = []
 
 
 class JobSummary(Model):

@@ -1,6 +1,7 @@
 """Reading and editing a shadow's index."""
 
 import re
+import tempfile
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -118,3 +119,23 @@ async def add(git: Git, paths: Sequence[bytes]) -> list[bytes]:
 async def write_tree(git: Git) -> str:
     # A partial clone may lack blobs that nothing here is going to read.
     return await git.line("write-tree", "--missing-ok")
+
+
+async def edited_tree(git: Git, tree: str | None, entries: Sequence[Entry]) -> str:
+    """Give `tree`, or the empty tree, with these entries set or removed."""
+    if tree and not entries:
+        return tree
+    with tempfile.TemporaryDirectory(dir=git.env["GIT_DIR"]) as work:
+        git = git.with_env(GIT_INDEX_FILE=f"{work}/index")
+        if tree:
+            await git("read-tree", tree)
+        await set_entries(git, sorted(entries, key=lambda entry: bool(entry.or_none())))
+        return await write_tree(git)
+
+
+async def present(git: Git, oids: Iterable[str]) -> set[str]:
+    """Pick the objects that this git directory has, or borrows."""
+    if not (request := "".join(f"{oid}\n" for oid in set(oids))):
+        return set()
+    listing = await git.line("cat-file", "--batch-check=%(objectname)", stdin=request.encode())
+    return {line for line in listing.splitlines() if " " not in line}

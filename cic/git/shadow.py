@@ -13,9 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from cic.base.files import read_or_empty
-from cic.base.tasks import in_thread
 from cic.git.command import Git, join, split
-from cic.git.index import tree_changes
 from cic.git.repository import Repository
 
 # What decides which bytes a file has, and which files are ignored.
@@ -129,20 +127,7 @@ class Shadow:
     async def pack(self, wanted: Sequence[str], borrowed: Sequence[str]) -> None:
         """Keep our own copy of what `borrowed` does not reach: the user's gc could drop it."""
         revisions = "".join([*(f"{oid}\n" for oid in wanted), *(f"^{oid}\n" for oid in borrowed)])
-        await self._write_pack(revisions, "--revs")
-
-    async def keep(self, tree: str, base: str) -> None:
-        """As `pack`, for what `tree` adds to `base`, without a second copy of what git wrote here.
-
-        Git writes no object that the user's store has, even one that is only waiting for a gc.
-        """
-        changes = await tree_changes(self.git, base, tree, "-t")
-        new = {change.new.oid for change in changes if change.new.or_none()}
-        added = {tree, *map(bytes.decode, new - {change.old.oid for change in changes})} - {base}
-        oids = (oid for oid in added if not (self.objects / oid[:2] / oid[2:]).exists())
-        if borrowed := await in_thread("\n".join, oids):
-            await self._write_pack(f"{borrowed}\n")
-
-    async def _write_pack(self, lines: str, *options: str) -> None:
         target = os.fsencode(self.objects / "pack/pack")
-        await self.git("pack-objects", "-q", "--window=0", *options, target, stdin=lines.encode())
+        await self.git(
+            "pack-objects", "-q", "--window=0", "--revs", target, stdin=revisions.encode()
+        )

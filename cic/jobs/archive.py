@@ -5,11 +5,12 @@ import logging
 
 import trio
 
-from cic.base.tasks import in_thread
+from cic.base.tasks import in_thread, logging_errors
 from cic.config import Settings
 from cic.contract.common import Activity, Meta
 from cic.contract.errors import Failure
 from cic.contract.outcome import Outcome
+from cic.jobs.bulk import shed_bulk
 from cic.jobs.recovery import outcome_on_disk, recover
 from cic.jobs.state import JobView, finished
 from cic.scratch.pool import Pool
@@ -69,7 +70,11 @@ class Archive:
                 )
             except Exception as error:
                 stored += self._damaged(folder, error)
-        return await in_thread(self._evict, stored)
+        kept = await in_thread(self._evict, stored)
+        for folder, record in kept:
+            with logging_errors(f"shrinking job {folder.job_id}"):
+                await shed_bulk(folder, record, self._settings, self._store.now())
+        return await in_thread(lambda: [one for at, one in kept if not at.has("consumed")])
 
     def _read_all(self) -> list[Stored]:
         """Drop meta and activity to save memory; listing and eviction do not read them."""
@@ -102,20 +107,20 @@ class Archive:
             finished_at=changed_at,
             ttl_seconds=self._settings.job_ttl,
             error_code="job_damaged",
-            has_edits=True,  # It may have some, so only its TTL evicts it.
+            has_edits=True,  # It may have some, so it stays until it is discarded.
         )
         return [(folder, record)]
 
-    def _evict(self, stored: list[Stored]) -> list[Record]:
+    def _evict(self, stored: list[Stored]) -> list[Stored]:
         gone, now = set(), self._store.now()
         for folder in to_evict(stored, self._settings.job_max_count, now):
             if not folder.is_from_another_release() and self._store.delete_if_free(folder):
                 gone.add(folder)
         self._store.clear_litter()
         return [
-            record
+            (folder, record)
             for folder, record in stored
-            if not (folder in gone or is_expired(record, now) or folder.has("consumed"))
+            if not (folder in gone or is_expired(record, now))
         ]
 
     async def _recovered(self, folder: JobFolder, record: Record) -> Record:

@@ -7,65 +7,23 @@ died.
 import contextlib
 import hashlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
 
-import orjson
-from pydantic import Field
-
-from cic.base.files import remove, write_atomically
 from cic.base.paths import shown
 from cic.base.tasks import in_thread, together
 from cic.config import Settings
-from cic.contract.common import ContextSummary, Meta, Model, NotInPatch, Patch
+from cic.contract.common import ContextSummary, Meta, NotInPatch, Patch
 from cic.contract.errors import Failure
 from cic.contract.results import Delegate
-from cic.git.apply import applies_cleanly, apply_command
+from cic.git.apply import is_untouched
 from cic.git.index import tree_changes
-from cic.git.patch import write_patch
-from cic.git.shadow import Shadow
+from cic.jobs.apply_command import apply_command
+from cic.jobs.baseline import Baseline as Baseline
 from cic.jobs.preview import Preview, make_preview
-from cic.scratch.capture import capture
+from cic.jobs.saving import notes_on, save
 from cic.scratch.checkout import Scratch
 from cic.store.folder import JobFolder
-
-
-class Baseline(Model):
-    """What a delegate started from, and once captured, what it ended with."""
-
-    root: str
-    tree: str
-    filters: list[str]
-    dependencies: list[str]  # Hex: a name need not be UTF-8.
-    # In a follow-up: `tree` with the earlier job's edits, which is what Codex was given.
-    revises: str | None = None
-    result: str | None = None
-    # False while Codex may have edited on since `result`. Once true, it is not captured again.
-    result_is_final: bool = True
-    notes: list[str] = Field(default_factory=list)
-
-    @property
-    def is_captured(self) -> bool:
-        return self.result is not None and self.result_is_final
-
-    @property
-    def extras(self) -> list[bytes]:
-        return [bytes.fromhex(name) for name in self.dependencies]
-
-    @classmethod
-    def load(cls, folder: JobFolder) -> Self | None:
-        try:
-            return cls.model_validate(orjson.loads(folder.baseline_path.read_bytes()))
-        except (OSError, ValueError):
-            return None
-
-    def save(self, folder: JobFolder) -> None:
-        write_atomically(folder.baseline_path, self.model_dump_json().encode())
-
-    def shadow(self, folder: JobFolder, settings: Settings) -> Shadow:
-        timeout = settings.git_timeout_seconds
-        return Shadow.open(folder.shadow, Path(self.root), timeout, self.filters)
 
 
 @dataclass(frozen=True)
@@ -74,6 +32,7 @@ class Edits:
     preview: Preview
     summary: ContextSummary
     not_in_patch: list[NotInPatch]
+    notes: list[str] = field(default_factory=list)
 
     def describe(self, meta: Meta) -> Meta:
         meta = meta.replace(
@@ -88,6 +47,7 @@ class Edits:
             changes=self.preview.changes,
             diff=self.preview.text,
             not_in_patch=self.not_in_patch,
+            notes=[*result.notes, *self.notes],
             meta=self.describe(result.meta),
         )
 
@@ -103,24 +63,13 @@ async def store_edits(
     if not baseline or not scratch.ready.exists():
         return None
     shadow = baseline.shadow(folder, settings)
-    in_scratch = scratch.view(shadow)  # The user's folder may be gone by now.
-    if not baseline.is_captured:
-        captured = await capture(scratch, shadow, baseline.extras, folder.saved_files)
-        await in_scratch.keep(captured.tree, baseline.tree)
-        listing = orjson.dumps([dict(entry) for entry in captured.uncarried])
-        write_atomically(folder.not_in_patch_path, listing)
-        baseline.result, baseline.result_is_final = captured.tree, final
-        baseline.save(folder)
-    assert baseline.result
-    uncarried = [NotInPatch(**one) for one in orjson.loads(folder.not_in_patch_path.read_bytes())]
-    if baseline.result == baseline.tree:
-        remove(folder.patch_path)
-        return Edits(None, Preview(), ContextSummary(), uncarried)
+    diff, uncarried = await save(folder, scratch, baseline, shadow, final=final)
+    if not diff:
+        return Edits(None, Preview(), ContextSummary(), uncarried, notes_on(baseline))
 
     path = folder.patch_path
-    diff = await write_patch(in_scratch, baseline.tree, baseline.result, path)
     applies, preview, digest = await together(
-        lambda: applies_cleanly(shadow, path, [file.change for file in diff.files]),
+        lambda: is_untouched(shadow, [file.change for file in diff.files]),
         lambda: in_thread(make_preview, diff, settings.max_delegate_diff_bytes),
         lambda: in_thread(_flush_and_digest, path),
     )
@@ -132,9 +81,9 @@ async def store_edits(
         partial=partial,
         applies_cleanly=applies,
         diff_is_exact=preview.is_exact,
-        apply_command=apply_command(shadow.root, path),
+        apply_command=apply_command(folder.job_id, baseline.root, settings),
     )
-    return Edits(patch, preview, diff.summary, uncarried)
+    return Edits(patch, preview, diff.summary, uncarried, notes_on(baseline))
 
 
 def reopen(folder: JobFolder) -> None:
@@ -149,11 +98,10 @@ def _flush_and_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-async def still_applies(folder: JobFolder, settings: Settings) -> bool:
-    baseline = Baseline.load(folder)
+async def is_untouched_since(folder: JobFolder, baseline: Baseline, settings: Settings) -> bool:
+    """Say whether the user's copies of the patch's files are as Codex was given them."""
     with contextlib.suppress(Failure):  # The repository may be gone.
-        if baseline and baseline.result:
-            shadow = baseline.shadow(folder, settings)
-            changes = await tree_changes(shadow.git, baseline.tree, baseline.result)
-            return await applies_cleanly(shadow, folder.patch_path, changes)
+        shadow = baseline.shadow(folder, settings)
+        changes = await tree_changes(shadow.git, baseline.tree, baseline.result or baseline.tree)
+        return await is_untouched(shadow, changes)
     return False

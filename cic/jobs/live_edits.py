@@ -14,8 +14,9 @@ from cic.git.command import split
 from cic.git.diff import Diff
 from cic.git.patch import write_patch
 from cic.git.shadow import Shadow
-from cic.jobs.edits import Baseline
-from cic.scratch.capture import as_placed
+from cic.jobs.baseline import Baseline
+from cic.jobs.saving import apart_from_moves
+from cic.scratch.capture import as_placed, too_large
 from cic.scratch.checkout import Scratch
 from cic.store.folder import JobFolder
 
@@ -31,7 +32,7 @@ async def changed_paths(
     if scratch and _is_live(baseline, scratch):
         paths, tree = await _touched(scratch, scratch.view(shadow), baseline), baseline.revises
     if tree:
-        git = shadow.over(folder.path, shadow.path / "index").git  # The project may be gone.
+        git = baseline.objects(folder, settings).git
         paths |= {change.path for change in await index.tree_changes(git, baseline.tree, tree)}
     return sorted(paths)
 
@@ -52,8 +53,11 @@ async def diff_so_far(
         await in_thread(shutil.copy2, scratch.index, work / "index")
         view = scratch.view(shadow, work / "index")
         touched = await _touched(scratch, view, baseline)
-        await index.add(view.git, sorted(touched - await view.filtered(list(touched))))
-        tree = await index.write_tree(view.git)
+        touched -= await view.filtered(list(touched))
+        changes = await index.changed_on_disk(view.git)
+        touched -= await in_thread(too_large, scratch, list(touched), changes)
+        await index.add(view.git, sorted(touched))
+        tree, _ = await apart_from_moves(scratch, view, baseline, await index.write_tree(view.git))
     return await write_patch(shadow, baseline.tree, tree, work / "changes.patch")
 
 

@@ -1,5 +1,6 @@
 """Storing a job's ending, also from its files alone when its owner has died."""
 
+import contextlib
 import logging
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,8 +13,9 @@ from cic.config import Settings
 from cic.contract.errors import Failure
 from cic.contract.outcome import Outcome
 from cic.contract.results import Answer, Delegate
+from cic.jobs.baseline import Baseline
 from cic.jobs.corrections import undelivered_notes
-from cic.jobs.edits import Baseline, store_edits
+from cic.jobs.edits import store_edits
 from cic.jobs.state import finished
 from cic.scratch.pool import Pool
 from cic.secrets.redact import sanitize
@@ -86,3 +88,7 @@ def store_ending(pool: Pool, folder: JobFolder, record: Record, outcome: Outcome
             pool.let_go(freed := scratch)
         folder.forget_answers()
     folder.write_record(record)
+    baseline = Baseline.load(folder) if record.edits_from and outcome.has_edits else None
+    if baseline and record.edits_from and (baseline.revises or baseline.recreated):
+        with contextlib.suppress(OSError):  # The earlier job may be gone.
+            JobFolder(folder.path.with_name(record.edits_from)).mark("replaced", record.job_id)

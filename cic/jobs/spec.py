@@ -13,7 +13,7 @@ from cic.config import BOUNDS, Settings, clamp
 from cic.contract.common import Meta
 from cic.contract.errors import Failure
 from cic.contract.requests import RunRequest
-from cic.jobs.edits import Baseline
+from cic.jobs.baseline import Baseline
 from cic.project_file import read_project_file
 from cic.store.folder import JobFolder
 from cic.store.records import Record
@@ -56,6 +56,9 @@ def resolve(
     thread = follows.meta.session_id if follows else None
     if follows and not THREAD_ID.fullmatch(thread or ""):
         raise Failure("follow_up_unavailable", "That job never started a Codex thread.")
+    if follows and follows.edits_stranded:
+        message = "That job's edits are not stored yet, so a follow-up would lack them."
+        raise Failure("worktree_error", f"{message} Its result says why.", field="follow_up")
     given = request.model_dump(exclude_unset=True, exclude_none=True)
     project = read_project_file(project_root(Path(meta.cwd)))
     defaults = project.model_dump(include=_DEFAULTS, exclude_none=True)

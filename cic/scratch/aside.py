@@ -32,6 +32,8 @@ def save_aside(scratch: Scratch, aside: dict[bytes, str], beside: Path) -> list[
     built = _build_output(scratch, [path for path, why in aside.items() if why == "ignored"])
     entries, is_built_saved = [], False
     room, slots = MAX_SAVED_IGNORED_BYTES, MAX_SAVED_IGNORED_FILES
+    # The patch is not written yet, so copies may take only a part of the free space.
+    free = shutil.disk_usage(scratch.tree).free // 4
     # Small files first: they are the likeliest to be written rather than built.
     for path in sorted(aside, key=lambda at: (aside[at] == "ignored", at in built, size(at), at)):
         source, target, reason = under(scratch.tree, path), under(beside, path), aside[path]
@@ -39,9 +41,9 @@ def save_aside(scratch: Scratch, aside: dict[bytes, str], beside: Path) -> list[
             room, slots = room - size(path), slots - 1
         saved_at = None
         if (reason != "ignored" or min(room, slots) >= 0) and is_file(source):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source, target, follow_symlinks=False)
-            saved_at = shown(os.fsencode(target))
+            is_copied = reason != "too_large" and size(path) <= free
+            free -= size(path) * is_copied
+            saved_at = _save(source, target, is_copied)
         elif reason == "filtered":
             reason = "filtered_and_deleted"
         if path in built:
@@ -57,6 +59,17 @@ def save_aside(scratch: Scratch, aside: dict[bytes, str], beside: Path) -> list[
         saved_at = shown(os.fsencode(beside)) if is_built_saved else None
         entries.append(NotInPatch(path=", ".join(names), reason="build_output", saved_at=saved_at))
     return entries
+
+
+def _save(source: Path, target: Path, is_copied: bool) -> str | None:
+    """Copy a file, or link it, which takes no space. One that cannot be saved is only named."""
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        (shutil.copy if is_copied else os.link)(source, target, follow_symlinks=False)
+    except OSError:
+        remove(target)
+        return None
+    return shown(os.fsencode(target))
 
 
 def _build_output(scratch: Scratch, ignored: list[bytes]) -> dict[bytes, bytes]:

@@ -18,11 +18,13 @@ from cic.git import index
 from cic.git.command import split
 from cic.git.index import Change
 from cic.git.shadow import Shadow
+from cic.git.snapshot import MAX_UNTRACKED_BYTES
 from cic.scratch.aside import save_aside
 from cic.scratch.checkout import Scratch
 
 _LONGEST_PATH = os.pathconf("/", "PC_PATH_MAX") - 256  # Leaves room for a file's name.
 _MOST_NAMED = 100  # Git compares every file with every name.
+_ALWAYS_FITS, _MOST_NEW_BYTES, _MOST_TRACKED_BYTES = 2**20, 256 * 2**20, 512 * 2**20
 
 # Left behind by running tools; nobody's work.
 CACHES = re.compile(
@@ -62,6 +64,9 @@ async def capture(
     )
     deleted = [change.old.removed() for change in changes if change.status == "D"]
     written = await in_thread(_sort_out, scratch, changes, new, unknown, dependencies, aside)
+    oversized = await in_thread(too_large, scratch, written, changes)
+    aside |= dict.fromkeys(oversized, "too_large")
+    written = [path for path in written if path not in oversized]
 
     # Line ends convert by the rules that the user's tree has now, not by any that Codex wrote.
     touched = [*written, *(entry.path for entry in deleted)]
@@ -82,6 +87,29 @@ async def capture(
     uncarried = await in_thread(save_aside, scratch, aside, beside)
     await in_thread(remove, work)
     return Capture(tree, uncarried)
+
+
+def too_large(scratch: Scratch, written: Sequence[bytes], changes: Sequence[Change]) -> set[bytes]:
+    """Pick the files that would cost the patch: past git's limits, its time or the disk's space.
+
+    A tracked file may be larger than a new one, and one that was only moved adds nothing.
+    """
+    tracked, sizes = {change.path for change in changes}, {}
+    for path in written:
+        with contextlib.suppress(OSError):
+            if (size := under(scratch.tree, path).lstat().st_size) > _ALWAYS_FITS:
+                sizes[path] = size
+    deleted = {change.old.oid for change in changes if change.status == "D"}
+    # A file takes space twice more: as an object, and in the patch.
+    room, oversized = min(_MOST_NEW_BYTES, shutil.disk_usage(scratch.tree).free // 3), set()
+    for path, size in sorted(sizes.items(), key=lambda item: item[1]):
+        if path in tracked:
+            oversized |= {path} if size > _MOST_TRACKED_BYTES else set()
+        elif size <= min(room, MAX_UNTRACKED_BYTES):
+            room -= size
+        elif not (deleted and _blob_id(scratch.tree, path, len(min(deleted))) in deleted):
+            oversized.add(path)
+    return oversized
 
 
 def _is_rules(path: bytes) -> bool:
@@ -188,11 +216,15 @@ def _is_as_stored(tree: Path, change: Change) -> bool:
     """A blob committed with the wrong line ends looks edited to git when it is only touched."""
     if change.old.mode != change.new.mode or change.old.mode == index.SYMLINK:
         return False
-    with under(tree, change.path).open("rb") as file:
+    return _blob_id(tree, change.path, len(change.old.oid)) == change.old.oid
+
+
+def _blob_id(tree: Path, path: bytes, length: int) -> bytes:
+    with under(tree, path).open("rb") as file:
         prefix = b"blob %d\0" % os.fstat(file.fileno()).st_size
-        algorithm = "sha1" if len(change.old.oid) == 40 else "sha256"
+        algorithm = "sha1" if length == 40 else "sha256"
         digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, prefix))
-    return digest.hexdigest().encode() == change.old.oid
+    return digest.hexdigest().encode()
 
 
 async def _under_original_rules(view: Shadow, work: Path, written: list[bytes]) -> Shadow:

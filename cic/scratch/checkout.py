@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -97,16 +98,20 @@ class Scratch:
         return Shadow(viewed.path, viewed.objects, git, viewed.filters)
 
 
-async def starting_commit(repository: Repository, shadow: Shadow, tree: str) -> str:
-    """HEAD plus the uncommitted work, so that Codex's `git checkout` cannot discard it."""
+async def commit_as_cic(shadow: Shadow, tree: str, parents: Sequence[str], message: str) -> str:
     people = {
         f"GIT_{role}_{key.upper()}": value
         for role in ("AUTHOR", "COMMITTER")
         for key, value in IDENTITY.items()
     }
-    parent = ("-p", repository.head) if repository.head else ()
-    message = "Uncommitted work at the start of this task"
-    return await shadow.git.with_env(**people).line("commit-tree", tree, *parent, "-m", message)
+    options = [word for parent in parents for word in ("-p", parent)]
+    return await shadow.git.with_env(**people).line("commit-tree", tree, *options, "-m", message)
+
+
+async def starting_commit(repository: Repository, shadow: Shadow, tree: str) -> str:
+    """Commit the uncommitted work on HEAD, so that Codex's `git checkout` cannot discard it."""
+    parents = [repository.head] if repository.head else []
+    return await commit_as_cic(shadow, tree, parents, "Uncommitted work at the start of this task")
 
 
 async def check_out(

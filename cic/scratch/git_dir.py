@@ -15,7 +15,8 @@ from cic.git.shadow import config_text, lay_out, quoted
 from cic.scratch.checkout import IDENTITY, Scratch
 from cic.scratch.start import Start
 
-_BRANCH = b"refs/heads/cic-scratch"
+SCRATCH_BRANCH = "cic-scratch"
+_BRANCH = f"refs/heads/{SCRATCH_BRANCH}".encode()
 _FOR_CODEX = {
     "core": {"filemode": "true", "hookspath": os.devnull, "fsmonitor": "false"},
     "commit": {"gpgsign": "false"},
@@ -80,6 +81,10 @@ def _lay_out(
     (path / "packed-refs").write_bytes(re.sub(rb"(?m)^.", b"", refs))
     current = re.search(rb"(?m)^\*\w+ (.*)", refs)
     if commit:
+        # In a follow-up, the shadow has refs for the earlier job's stashes and branches.
+        for name in ("refs", "logs/refs"):
+            if (start.shadow.path / name).is_dir():
+                shutil.copytree(start.shadow.path / name, path / name, dirs_exist_ok=True)
         (path / os.fsdecode(_BRANCH)).write_text(f"{commit}\n")
     if branch := _BRANCH if commit else current and current[1]:
         (path / "HEAD").write_bytes(b"ref: %s\n" % branch)
@@ -87,8 +92,13 @@ def _lay_out(
 
 def borrowed_objects(start: Start) -> list[Path]:
     """List the user's object folders that the copy's history lies in, with their own lenders."""
-    folders = [start.shadow.objects]
-    for folder in folders:
+    return lenders(start.shadow.objects)
+
+
+def lenders(objects: Path, *, indirect: bool = True) -> list[Path]:
+    """List the object folders that `objects` borrows from, and that still exist."""
+    folders = [objects]
+    for folder in folders if indirect else [objects]:
         for line in os.fsdecode(read_or_empty(folder / "info/alternates")).splitlines():
             name = re.sub(r"\\(.)", r"\1", line[1:-1]) if line.startswith('"') else line
             if os.path.isdir(folder / name) and real(folder / name) not in folders:

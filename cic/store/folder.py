@@ -15,11 +15,11 @@ from cic.base.files import FileLock, read_or_empty, remove, write_atomically
 from cic.contract.common import Step
 from cic.contract.errors import Failure
 from cic.contract.outcome import Outcome
-from cic.store.records import FORMAT, Record
+from cic.store.records import FORMAT, Record, migrated
 
 # Small files, which a process may write without holding the lock.
 PatchMark = Literal["applied", "partly_applied", "discarded", "replaced", "settled"]
-Mark = Literal["cancel", "read", "consumed", PatchMark]
+Mark = Literal["cancel", "read", "consumed", "repacked", "thinned", PatchMark]
 
 SHADOW, COPY_SHADOW = "git", "copy.git"
 _RESERVE_BYTES = 256 * 2**10
@@ -61,6 +61,14 @@ class JobFolder:
     @property
     def saved_files(self) -> Path:
         return self.path / "files"
+
+    @property
+    def side_patches(self) -> Path:
+        return self.path / "side"
+
+    @property
+    def applies(self) -> Path:
+        return self.path / "applies"
 
     @property
     def shadow(self) -> Path:
@@ -191,7 +199,7 @@ class JobFolder:
         if stored.get("format") != FORMAT:
             raise self._damaged("record.json", "is in a format that this release cannot read")
         try:
-            record = Record.model_validate(stored)
+            record = Record.model_validate(migrated(stored))
         except ValueError:
             raise self._damaged("record.json", "holds values that make no sense") from None
         if record.job_id != self.job_id:

@@ -1,11 +1,11 @@
 """What has become of a job's patch. The marks in its folder tell, so any process can ask."""
 
 import contextlib
-from typing import Literal
 
+from cic.contract import common
 from cic.store.folder import JobFolder, PatchMark
 
-PatchState = Literal["none", "pending", PatchMark]
+PatchState = common.PatchState
 
 # Applying a patch counts for more than anything that had taken its place.
 _MARKS: tuple[PatchMark, ...] = ("discarded", "applied", "partly_applied", "settled", "replaced")

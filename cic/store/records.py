@@ -1,10 +1,11 @@
 """What is stored about a job. docs/jobs.md describes the format."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from cic.config import NO_TTL
 from cic.contract.common import Activity, Detail, JobState, Meta, Model
 
 FORMAT = 1
@@ -14,6 +15,12 @@ Timestamp = Annotated[float, Field(ge=0, lt=1e11)]
 
 def iso(timestamp: float) -> str:
     return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="milliseconds")
+
+
+def migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    """Drop the default TTL of 0.2.0, which its user never chose. Only it has no `prompt_sent`."""
+    is_default = "prompt_sent" not in stored and stored.get("ttl_seconds") == 86_400
+    return stored | {"ttl_seconds": NO_TTL} if is_default else stored
 
 
 class Record(Model):
@@ -54,4 +61,6 @@ class Record(Model):
 
     @property
     def expires_at(self) -> float | None:
-        return None if self.finished_at is None else self.finished_at + self.ttl_seconds
+        if self.finished_at is None or self.ttl_seconds >= NO_TTL:
+            return None
+        return self.finished_at + self.ttl_seconds

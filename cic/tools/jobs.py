@@ -12,23 +12,22 @@ from cic.contract.budget import Envelope, Fitted, fit
 from cic.contract.common import Detail, Workspace
 from cic.contract.errors import Failure
 from cic.contract.requests import (
-    ApplyRequest,
     ConsumeRequest,
     JobRequest,
     JobResultRequest,
     JobStatusRequest,
     SteerRequest,
 )
-from cic.contract.results import Applied, JobStatus, JobSummary
-from cic.jobs.edits import still_applies
+from cic.contract.results import JobStatus, JobSummary
 from cic.jobs.env import refuse_oversized
 from cic.jobs.headlines import attempts_of, current_headline, state_of_patch, with_state
 from cic.jobs.state import JobView
-from cic.runs.delegate.rebase import apply_job
 from cic.runs.review.history import PastReview, is_stale
 from cic.store.records import iso
 from cic.store.store import Store
 from cic.tools.call import Call
+from cic.tools.moved import follow_move
+from cic.tools.patch_status import current_patch
 
 HEARTBEAT_SECONDS = 10  # Well inside any host's idle limit.
 _PROGRESS_GAP_SECONDS = 0.2
@@ -71,11 +70,8 @@ async def deliver(call: Call, view: JobView, detail: Detail | None, *, recheck: 
     require_ended(view)
     outcome = await services.jobs.ask(Fetch(record))
     folder = services.store.folder(record.job_id)
-    if recheck and outcome.patch:
-        applies = await still_applies(
-            services.store.folder(record.best or record.job_id), services.settings
-        )
-        patch = outcome.patch.replace(applies_cleanly=applies)
+    if outcome.patch and (recheck or not outcome.patch.applies_cleanly):
+        patch = await current_patch(call, record, outcome.patch)
         outcome = replace(outcome, result=outcome.result.replace(patch=patch))
     if recheck and (past := PastReview.load(folder)):
         with contextlib.suppress(Failure, OSError):  # A store that is read-only is still read.
@@ -148,11 +144,13 @@ async def job_status(call: Call, request: JobStatusRequest) -> JobStatus:
 
 
 async def job_result(call: Call, request: JobResultRequest) -> Envelope:
+    await follow_move(call, request.job_id)
     view = await wait(call, request.job_id, request.wait_seconds)
     return (await deliver(call, view, request.detail, recheck=True)).envelope
 
 
 async def job_consume_result(call: Call, request: ConsumeRequest) -> Envelope:
+    await follow_move(call, request.job_id)
     view = await call.services.jobs.ask(GetJob(request.job_id))
     envelope, was_cut = await deliver(call, view, request.detail, recheck=True)
     await call.services.jobs.ask(Consume(view.record, not was_cut))
@@ -177,12 +175,3 @@ async def job_steer(call: Call, request: SteerRequest) -> JobStatus:
         )
         raise Failure("invalid_arguments", message, field="job_id", arguments={"follow_up": job_id})
     return describe(services.store, view)
-
-
-async def apply(call: Call, request: ApplyRequest) -> Applied:
-    view = await call.services.jobs.ask(GetJob(request.job_id, for_its_patch=True))
-    call.meta = call.meta.replace(tier="apply", sandbox="workspace-write")
-    require_ended(view)
-    call.resolve_workspace(view.record.meta.cwd if call.roots else view.record.project)
-    async with call.temporary_env() as env:
-        return await apply_job(call.services.store.folder(view.record.job_id), env)

@@ -19,6 +19,7 @@ from cic.runs.kind import RunKind
 from cic.runs.review.run import Review, review_dry_run
 from cic.tools.call import Call
 from cic.tools.jobs import deliver, describe, require_ended, wait
+from cic.tools.moved import follow_move, followed_folder
 
 _STOPPING_SECONDS = 15  # For a job that has reached its deadline to store its work.
 
@@ -48,6 +49,8 @@ async def _submit(
     call: Call, kind: type[RunKind[Any]], request: RunRequest, *, background: bool
 ) -> JobView:
     services, follows = call.services, None
+    for job_id in filter(None, (request.follow_up, getattr(request, "patch_of", None))):
+        await follow_move(call, job_id, request.workspace_root)
     if request.follow_up:
         earlier = await services.jobs.ask(GetJob(request.follow_up, for_its_patch=True))
         require_ended(earlier)
@@ -55,7 +58,10 @@ async def _submit(
         request = request.replace(follow_up=follows.job_id)
     request = await _with_patch_resolved(call, request)
     _describe_call(
-        call, kind, request, request.workspace_root or (follows.meta.cwd if follows else None)
+        call,
+        kind,
+        request,
+        request.workspace_root or (followed_folder(follows) if follows else None),
     )
     spec = resolve(
         request,

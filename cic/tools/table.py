@@ -18,7 +18,7 @@ from cic.runs.consult import Consult
 from cic.runs.delegate.run import Delegate
 from cic.runs.kind import RunKind
 from cic.runs.review.run import Review
-from cic.tools import info, job_list, jobs, log, runs
+from cic.tools import info, jobs, log, patches, runs
 from cic.tools.call import Call, Tool
 from cic.tools.capabilities import capabilities
 
@@ -202,7 +202,7 @@ _TABLE = (
         "This workspace's jobs: running, then unapplied, then newest.",
         requests.JobListRequest,
         results.JobList,
-        job_list.job_list,
+        patches.list_jobs,
         _WORKSPACE,
     ),
     Tool(
@@ -211,15 +211,16 @@ _TABLE = (
         "edits. Only when the user asks.",
         requests.ApplyRequest,
         results.Applied,
-        jobs.apply,
-        (*_WORKSPACE, *_GIT, *_JOB, "job_running", "no_patch", "apply_conflict"),
+        patches.apply,
+        (*_WORKSPACE, *_GIT, *_JOB, "job_running", "no_patch", "apply_conflict", "invalid_paths"),
         read_only=False,
         destructive=True,
     ),
 )
 TOOLS = {tool.name: tool for tool in _TABLE}
-# Only the command line offers it.
+# Only the command line offers these.
 DIFF = Tool("cic diff", "", requests.JobRequest, results.JobDiff, log.job_diff)
+APPLY = Tool("cic apply", "", requests.ApplyWords, results.Applied, patches.apply_words)
 
 
 def offered(settings: Settings) -> list[Tool]:

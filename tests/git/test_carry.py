@@ -1,12 +1,15 @@
 """An earlier patch meets the user's later work: in `apply`, and in a follow-up."""
 
+import errno
+import itertools
 import os
+import shutil
 
 import pytest
 
 from cic.contract.errors import Failure
-from cic.git import apply
-from tests.support.trees import everything, numbered, texts
+from cic.jobs.ledger import read_ledger
+from tests.support.trees import contents, everything, numbered, texts
 from tests.support.world import write
 
 
@@ -59,19 +62,35 @@ def test_a_conflict_changes_nothing_and_names_the_files(world, bench, codex, use
     assert everything(world.repo) == before
 
 
-def test_a_write_that_fails_halfway_is_rolled_back(world, bench, monkeypatch):
-    write(world.repo, {"z/x": "x\n", "z/build.log": ""})
+def test_a_write_that_fails_at_any_step_is_rolled_back(world, bench, monkeypatch):
     bench.sh("mkdir empty; chmod 700 d")
     run = bench.delegate(
-        "rm -r a.txt d z; mkdir a.txt empty; echo 1 | tee a.txt/n empty/n f > z; ln -s f d"
+        "rm -r a.txt d; mkdir -p a.txt empty n/n; echo 1 | tee a.txt/n empty/n f n/n/n; ln -s f d"
     )
-    assert not run.result.patch.applies_cleanly  # Though `git apply --check` passes it.
-    before = everything(world.repo)
-    monkeypatch.setattr(apply, "_obstructed", lambda *_: [])
+    before, failures = everything(world.repo), 0
 
-    with pytest.raises(Failure, match="Nothing was changed"):
-        bench.apply(run)
-    assert everything(world.repo) == before
+    def failing(real):
+        def call(source, *rest, **options):
+            if ".cic-apply" in f"{source}{rest}" and next(steps) == failures:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            return real(source, *rest, **options)
+
+        return call
+
+    for module, name in ((shutil, "copy"), (shutil, "move"), (os, "replace")):
+        monkeypatch.setattr(module, name, failing(getattr(module, name)))
+    while True:
+        steps = itertools.count()
+        try:
+            bench.apply(run)
+            break
+        except Failure as failure:
+            error, failures = failure.error, failures + 1
+        assert (error.code, "No space left" in error.message) == ("worktree_error", True)
+        assert everything(world.repo) == before
+        assert not read_ledger(run.folder)
+    assert failures > 10
+    assert contents(world.repo) == run.left
 
 
 def test_a_revision_applies_whether_or_not_the_first_patch_was(world, bench):
@@ -132,7 +151,3 @@ def test_a_patch_is_carried_only_to_its_own_repository(world, bench):
     bench.sh("git init -q ../other")
     with pytest.raises(Failure, match="pass it as workspace_root"):
         bench.delegate(follows=run, cwd=world.top / "other")
-
-    bench.sh("rm -rf .git; git init -q ..")
-    with pytest.raises(Failure, match="no longer a repository's root"):
-        bench.apply(run)

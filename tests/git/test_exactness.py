@@ -9,7 +9,8 @@ from random import Random
 
 import pytest
 
-from tests.support.trees import contents, put, scramble
+from cic.contract.errors import Failure
+from tests.support.trees import contents, numbered, put, scramble
 from tests.support.world import write
 
 SEEDS = range(int(os.environ.get("CIC_TEST_SEEDS", "4")))
@@ -131,3 +132,87 @@ def test_this_projects_history_replays_exactly(world, bench):
 
         assert contents(world.repo) == run.left, commit
         world.commit({})
+
+
+# Each goes around Codex's edits: before them, and after them.
+GIT_MOVES = [
+    (":", "git stash -qu; git stash pop -q || :"),
+    (":", "git add -A; git commit -q --allow-empty -m work"),
+    (":", "git add -A; git commit -q --allow-empty --amend -m work"),
+    ("git checkout -qb fix", "git add -A; git commit -q --allow-empty -m work"),
+    ("git checkout -qb fix main", ":"),
+    ("git checkout -q main~1", "git add -A; git commit -q --allow-empty -m work"),
+    ("git reset -q --hard main", ":"),
+    ("git reset -q --soft main~1", ":"),
+    ("git reset -q main", "git add -A; git commit -q --allow-empty -m work"),
+]
+
+
+@pytest.mark.parametrize("seed", range(3 * len(SEEDS)))
+def test_git_moves_and_the_users_edits_never_mix_and_undo_is_exact(world, bench, seed):
+    """Codex edits one folder and the user another. Both edit one file, far apart."""
+    random = Random(f"moves {seed}")
+    before, after = GIT_MOVES[seed % len(GIT_MOVES)]
+    codex, user, lines = world.repo / "codex", world.repo / "user", {}
+
+    def edit_shared(root, line):
+        text = (root / "shared").read_text()
+        (root / "shared").write_text(text.replace(f"\n{line}\n", f"\nedit {line}\n"))
+
+    def user_works(line):
+        user.mkdir(exist_ok=True)
+        scramble(user, random, 4)
+        edit_shared(world.repo, line)
+        lines[f"l{line}"] = f"edit {line}"
+
+    def codex_works(tree):
+        bench.sh(before, cwd=tree)
+        scramble(tree / "codex", random, 8)
+        edit_shared(tree, 3)
+        bench.sh(after, cwd=tree)
+        left.update(contents(tree / "codex"))
+
+    world.commit({"shared": numbered(40), "codex/.gitkeep": ""})
+    scramble(codex, random, 10)
+    bench.sh("find codex -depth -type d -empty -delete")
+    world.commit({})
+    user_works(10)
+    world.commit({})
+    user_works(17)
+    left, original = {}, contents(codex)
+    run = bench.delegate(codex_works)
+    user_works(24)
+    if random.random() < 0.5:
+        world.commit({})
+    users = contents(user)
+
+    bench.apply(run)
+    assert (contents(codex), contents(user)) == (left, users)
+    assert (world.repo / "shared").read_text() == numbered(40, l3="edit 3", **lines)
+    user_works(31)
+    users = contents(user)
+    bench.apply(run, undo=True)
+    assert (contents(codex), contents(user)) == (original, users)
+    assert (world.repo / "shared").read_text() == numbered(40, **lines)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_apply_over_random_later_edits_is_refused_whole_or_undone_whole(world, bench, seed):
+    random = Random(f"undo {seed}")
+    rules, autocrlf = CONVERSIONS[seed % len(CONVERSIONS)]
+    write(world.repo, {".gitattributes": rules})
+    world.git("config", "core.autocrlf", autocrlf)
+    start_from_random_work(world, random)
+    run = bench.delegate(lambda tree: (scramble(tree, random, 6), write(tree, {"new": "new\n"})))
+    scramble(world.repo, random, 2)
+    before = contents(world.repo)
+
+    try:
+        bench.apply(run)
+    except Failure as failure:
+        code = failure.error.code
+    else:
+        code = "applied" if (world.repo / "new").exists() else None
+        bench.apply(run, undo=True)
+    assert code in ("applied", "apply_conflict")
+    assert contents(world.repo) == before

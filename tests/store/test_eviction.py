@@ -21,7 +21,7 @@ from cic.store.folder import JobFolder
     ],
 )
 def test_the_cap_takes_the_oldest_read_results_that_remain(tmp_path, oldest_first, most, doomed):
-    jobs = []
+    jobs, alone = [], {"attempts": [], "attempt_of": None, "best": None}
     for age, state in enumerate(oldest_first.split()):
         folder = JobFolder(tmp_path / str(age))
         if state != "gone":
@@ -29,6 +29,8 @@ def test_the_cap_takes_the_oldest_read_results_that_remain(tmp_path, oldest_firs
         if state == "read":
             folder.mark("read")
         ended = {"finished_at": age, "expires_at": None, "project": "p"}
-        jobs.append((folder, SimpleNamespace(**ended, has_edits=False, edits_stranded=False)))
+        jobs.append(
+            (folder, SimpleNamespace(**ended, has_edits=False, edits_stranded=False, **alone))
+        )
 
     assert [int(folder.job_id) for folder in to_evict(reversed(jobs), most, 0)] == doomed

@@ -3,19 +3,22 @@
 import contextlib
 import os
 import uuid
+from types import SimpleNamespace
 from unittest import mock
 
 import trio
 
+from cic.base.paths import shown
 from cic.config import Configuration
 from cic.contract.common import Meta
 from cic.contract.requests import DelegateRequest
+from cic.jobs.baseline import Baseline
 from cic.jobs.context import JobContext
 from cic.jobs.env import JobEnv
 from cic.jobs.spec import JobSpec
 from cic.jobs.thread import Copy
+from cic.runs.delegate.apply import applier
 from cic.runs.delegate.plan import delegate_dry_run
-from cic.runs.delegate.rebase import apply_job
 from cic.runs.delegate.run import Delegate
 from cic.scratch.pool import Pool
 from cic.store.folder import JobFolder
@@ -106,14 +109,22 @@ class Workbench:
                 delegate_dry_run, DelegateRequest(task="Edit."), job_env, _meta(job_env)
             )
 
-    def apply(self, run):
+    def apply(self, run, *paths, undo=False):
+        async def act(job_env):
+            baseline = Baseline.load(run.folder)
+            async with applier(run.folder, baseline, job_env, self.world.repo) as patch:
+                done = await (patch.undo if undo else patch.apply)(paths)
+                await patch.update_marks()
+            files = [shown(path) for path in sorted(done.files)]
+            return SimpleNamespace(files=files, already_applied=not files)
+
         with self._job_env() as job_env:
-            return trio.run(apply_job, run.folder, job_env)
+            return trio.run(act, job_env)
 
     def apply_by_hand(self, run):
         if patch := run.result.patch:
             assert patch.applies_cleanly
-            self.sh(patch.apply_command, cwd=self.world.top)
+            self.world.git("apply", "--whitespace=nowarn", patch.path)
 
     def sh(self, text, cwd=None):
         return self.world.run("sh", "-ec", text, cwd=cwd).stdout.decode(errors="replace")

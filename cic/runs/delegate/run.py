@@ -7,28 +7,27 @@ from functools import partial
 
 import trio
 
-from cic.base.paths import shown
 from cic.base.tasks import in_thread, logging_errors, race
 from cic.contract.common import Meta, Verification
 from cic.contract.errors import Failure
 from cic.contract.requests import DelegateRequest
 from cic.contract.results import Delegate as DelegateResult
-from cic.git.merge import Merge
 from cic.git.shadow import Shadow
+from cic.jobs.baseline import Baseline
 from cic.jobs.context import JobContext
-from cic.jobs.edits import Baseline, Edits, reopen, store_edits
+from cic.jobs.edits import Edits, reopen, store_edits
 from cic.jobs.env import JobEnv
 from cic.jobs.live_edits import changed_paths
+from cic.jobs.moves import MoveTracker
 from cic.jobs.state import Completion
 from cic.jobs.thread import CONTINUE, Thread
 from cic.runs.delegate.altered_tests import altered_tests
+from cic.runs.delegate.begin import begin
 from cic.runs.delegate.plan import plan_start
-from cic.runs.delegate.rebase import rebase_edits, stays_applied
 from cic.runs.delegate.verify import Verifier
 from cic.runs.kind import RunKind
 from cic.runs.prompts import delegate_prompt
-from cic.runs.review.handover import findings_to_fix, reviewed_patch
-from cic.scratch.checkout import starting_commit
+from cic.runs.review.handover import findings_to_fix
 from cic.scratch.start import Start
 
 _RECOUNT_SECONDS = 1.0
@@ -47,6 +46,7 @@ class Delegate(RunKind[DelegateRequest]):
         self._facts: list[str] = []
         self._edits: Edits | None = None
         self._is_saved = False
+        self._moves: MoveTracker | None = None
         self._verifier: Verifier | None = None
         self._check: Verification | None = None
         self.altered_tests: list[str] = []
@@ -57,28 +57,9 @@ class Delegate(RunKind[DelegateRequest]):
 
     async def prepare(self) -> None:
         start = self._start = await plan_start(self.request.task, self.request.untracked, self.env)
-        repository, shadow, snapshot = start.repository, start.shadow, start.snapshot
-        alternates = (shadow.objects / "info/alternates").read_bytes()
-        tree = await self._with_earlier_edits()
-        # HEAD is the user's files alone, so that Codex can restore one that it changed earlier.
-        if repository.head and [snapshot.tree] == snapshot.committed:
-            self._commit = repository.head
-        else:
-            self._commit = await starting_commit(repository, shadow, snapshot.tree)
-        if self._commit != repository.head or tree != snapshot.tree:
-            kept_by_user = filter(None, [repository.head, *snapshot.committed])
-            await shadow.pack([self._commit, snapshot.tree, tree], list(kept_by_user))
-        # With the pack made, the earlier job is no longer needed and may be evicted.
-        (shadow.objects / "info/alternates").write_bytes(alternates)
-        self._baseline = Baseline(
-            root=str(repository.root),
-            tree=snapshot.tree,
-            revises=tree if tree != snapshot.tree else None,
-            filters=[*shadow.filters, *snapshot.submodule_filters],
-            dependencies=[path.hex() for path in start.extras],
-            notes=self.notes,
-        )
-        self._baseline.save(self.env.folder)
+        if self.request.follow_up:
+            self._facts.append("This copy is new: use it, not paths from earlier in this thread.")
+        self._commit, self._baseline = await begin(start, self.env, self._facts, self.notes)
         await in_thread(self._recall_failed_check)
         self._facts += await in_thread(findings_to_fix, self.env, self.request.follow_up)
 
@@ -90,36 +71,6 @@ class Delegate(RunKind[DelegateRequest]):
         self._start, self._commit = replace(other._start, shadow=shadow), other._commit
         self._baseline = other._baseline.replace()
         self._baseline.save(self.env.folder)
-
-    async def _with_earlier_edits(self) -> str:
-        """Return the tree that Codex starts on: the user's files, with any unapplied rounds."""
-        start = self._start
-        earlier = reviewed_patch(self.env, self.request.follow_up) or self.env.edits_from
-        shadow, snapshot = start.shadow, start.snapshot
-        if self.request.follow_up:
-            self._facts.append("This copy is new: use it, not paths from earlier in this thread.")
-        baseline = Baseline.load(earlier) if earlier else None
-        if not (earlier and baseline) or baseline.result in (None, baseline.tree):
-            return snapshot.tree
-        if baseline.root != str(start.repository.root):
-            message = f"That job worked in {baseline.root}; pass it as workspace_root."
-            raise Failure("invalid_arguments", message, field="follow_up")
-        merged = await rebase_edits(shadow, snapshot, earlier, baseline, to_send=True)
-        is_all_there = merged == Merge(snapshot.tree, [])
-        if is_all_there or await stays_applied(shadow, snapshot.tree, earlier, baseline):
-            self._facts.append("The user has applied your earlier edits.")
-            self.notes.append("The earlier patch is already applied; this one goes on top of it.")
-            return snapshot.tree
-        if merged.conflicts:
-            names = ", ".join(map(shown, merged.conflicts[:50]))
-            lost = f"edits to these files clash with the user's, whose version was kept: {names}."
-            self._facts.append(f"Your earlier {lost} Redo them there if they are still needed.")
-            self.notes.append(f"The earlier job's {lost}")
-        self._facts.append(
-            "HEAD is the user's current files. Your earlier edits are uncommitted changes on it."
-        )
-        self.notes.append("This patch includes the earlier job's edits: apply this one alone.")
-        return merged.tree
 
     def _recall_failed_check(self) -> None:
         """Tell Codex how the earlier round's `verify` failed, since it ran after Codex's turn."""
@@ -134,6 +85,7 @@ class Delegate(RunKind[DelegateRequest]):
 
     async def perform(self, job: JobContext) -> None:
         request, env = self.request, self.env
+        self._moves = MoveTracker(env.folder, self._start.repository)
         copy = await job.open_sandbox(self._start, self._commit, self._baseline.revises)
         thread = job.new_thread(copy, None)
         if request.verify:
@@ -187,6 +139,8 @@ class Delegate(RunKind[DelegateRequest]):
             return
         thread, folder, settings = job.threads[0], self.env.folder, self.env.settings
         job.progress.enter("saving")
+        if self._moves:
+            self._moves.catch_up()
         with trio.CancelScope(shield=True):  # Bounded by git's timeouts.
             self._edits = await store_edits(
                 folder, thread.copy.scratch, settings, partial=not thread.completed, final=final
@@ -203,7 +157,8 @@ class Delegate(RunKind[DelegateRequest]):
         return self._edits.describe(meta) if self._edits else meta
 
     async def conclude(self, job: JobContext) -> DelegateResult:
-        await self._save(job, final=True)
+        with self._moves or contextlib.nullcontext():
+            await self._save(job, final=True)
         thread = next(iter(job.threads), None)
         result = DelegateResult(
             **self.answer_fields(job, await self.parse(job, thread)),

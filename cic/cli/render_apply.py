@@ -1,0 +1,44 @@
+"""An apply, an undo, a discard or an expiry, drawn for people."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from cic.cli.render_run import listed
+from cic.cli.text import Line, duration, line
+from cic.contract.budget import Envelope
+
+
+def applied_lines(done: Envelope) -> Iterator[Line]:
+    job, root, branch = done["job_id"][:8], done["root"], done["branch"]
+    if done["state"] == "discarded":
+        yield line(f"Discarded job {job}.")
+    elif done["undone"] and branch:
+        yield line(f"Deleted the branch {branch}, which was at {done['commit'][:12]}.")
+    elif done["undone"] and not done["files"]:
+        yield line("Its edits were gone already; nothing was changed.")
+    elif done["undone"]:
+        yield from listed(f"Undid job {job} in {root}", done["files"])
+    elif done["already_applied"]:
+        yield line("Already applied; nothing was changed.")
+    elif branch:
+        yield from listed(
+            f"Committed job {job} as {done['commit'][:12]} on {branch}", done["files"]
+        )
+    else:
+        yield from listed(f"Applied in {root}, unstaged, from job {job}", done["files"])
+    if done["state"] == "partly_applied":
+        yield from listed("Still pending", done["pending"])
+    for note in done["notes"]:
+        yield line((note, "yellow"))
+
+
+def with_expiry(listing: Envelope) -> Envelope:
+    """Add to each listed job's headline when JOB_TTL will delete it."""
+
+    def dated(job: Envelope) -> Envelope:
+        if not job["expires_at"]:
+            return job
+        left = (datetime.fromisoformat(job["expires_at"]) - datetime.now(UTC)).total_seconds()
+        return job | {"headline": f"{job['headline']}; expires in {duration(max(0, left))}"}
+
+    return listing | {"jobs": [*map(dated, listing["jobs"])]}
