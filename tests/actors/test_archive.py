@@ -42,9 +42,9 @@ async def test_the_count_cap_takes_only_results_that_were_read(autojump_clock, m
     assert {*os.listdir(server.store.jobs)} == {running, elsewhere, unread, third}
 
     fourth = await server.finish()
-    assert [*await server.states()] == [fourth, third, unread, elsewhere, running]
+    assert [*await server.states()] == [running, fourth, third, unread, elsewhere]
     here = await server.call("job_list")
-    assert [job["job_id"] for job in here["jobs"]] == [fourth, third, unread, running]
+    assert [job["job_id"] for job in here["jobs"]] == [running, fourth, third, unread]
     await trio.sleep(70)
     assert await server.states() == {running: "running"}
 

@@ -24,7 +24,7 @@ async def lease(run, job):
     run.tier, actor = "propose", job._host
     job.spec = replace(job.spec, meta=job.spec.meta.replace(tier="propose"))
     tree = await actor._services.worktrees.ask(LeaseTree(run.env.cwd, run.env.folder.path))
-    actor._leases.append(tree)
+    actor._copies.leases.append(tree)
     job.progress.on_change()
 
 

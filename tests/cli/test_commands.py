@@ -60,7 +60,7 @@ def test_review_shows_findings_in_their_code_and_exits_by_its_verdict(world):
     )
     assert "     1 one\n>    2 three\n" in text
     assert "Not reviewed:\n  logo.png (binary)" in text
-    assert passed.stdout.startswith(b"PASS")
+    assert passed.stdout.startswith(b"verdict pass; no findings\n")
 
 
 def test_nothing_to_review_is_no_pass_and_an_error_is_status_2(world, model):
@@ -95,8 +95,8 @@ def test_a_background_delegate_is_listed_watched_and_applied(world):
 
     assert (started.returncode, watched.returncode) == (0, 1)
     assert b" one\n+\ttwo\n" in watched.stdout
-    assert b"verify: exit 3  echo broken; exit 3\n  broken\n" in watched.stdout
-    assert listed.stdout.decode().splitlines()[1].split()[1:3] == ["delegate", "done"]
+    assert b"verify failed (exit 3): echo broken; exit 3\n  broken\n" in watched.stdout
+    assert listed.stdout.decode().splitlines()[0].split()[1:3] == ["delegate", "done"]
     assert (world.repo / "a.txt").read_text() == "one\n"
     assert b"unstaged:\n  a.txt" in world.cic("apply", job).stdout
     assert (world.repo / "a.txt").read_text() == "one\n\ttwo\n"

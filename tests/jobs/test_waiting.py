@@ -54,7 +54,7 @@ def test_a_call_with_no_timeout_returns_and_the_cli_waits_on(world):
     waited = world.cic("consult", SLOW, timeout_seconds=10)
     running, task = [server.reply_to(request)["result"] for server, request in requests]
 
-    assert (waited.returncode, waited.stdout[:6]) == (0, b"Late.\n")
+    assert (waited.returncode, waited.stdout.splitlines()[2]) == (0, b"Late.")
     assert running["structuredContent"]["error"]["code"] == "job_running"
     assert task["resultType"] == "task"
     for job_id in (running["structuredContent"]["meta"]["job_id"], task["taskId"]):
@@ -66,7 +66,7 @@ def test_a_clamped_deadline_is_reported(world, in_process_server):
     started = world.cic("review", "--background", "--timeout", "9000")
 
     assert "the deadline is 600 s" in result["meta"]["compat_warnings"][0]
-    assert b"the deadline is 1800 s. Raise JOB_MAX_SECONDS." in started.stdout
+    assert b"the deadline is 1800 s. Raise JOB_MAX_SECONDS." in started.stderr
     assert (
         in_process_server().call("codex_review_changes", timeout_seconds=60)["meta"][
             "compat_warnings"

@@ -189,7 +189,7 @@ def test_the_reason_why_verify_could_not_start_is_kept(in_process_server, monkey
     async def refuse(*_):
         raise Failure("sandbox_unavailable", "No room for a sandbox.")
 
-    monkeypatch.setattr("cic.jobs.context.run_command", refuse)
+    monkeypatch.setattr("cic.jobs.checks.run_command", refuse)
 
     result = in_process_server().call(
         "codex_delegate", task=script({"sh": "touch new"}), verify="true"

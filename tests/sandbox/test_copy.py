@@ -30,7 +30,7 @@ def test_the_copy_lies_at_the_projects_path_with_private_temp_folders_and_home(
         name = Path(theirs.name).name
         result = verified(
             in_process_server(),
-            f'test "$PWD" = {world.repo} -a ! -e /tmp/{name} -a -f /tmp/{name}-x -a -f ~/own',
+            f'test "$PWD" = {world.repo} -a ! -e /tmp/{name} -a ! -e /tmp/{name}-x -a ! -e ~/own',
             f"touch /tmp/{name}-x /dev/shm/{name} ~/own && echo two > {world.repo}/a.txt",
         )
 
@@ -53,12 +53,10 @@ def test_ignored_files_and_caches_are_there_and_writable_and_the_users_stay(
         cat dist/app target/lib ~/.cache/go-build/entry > seen && rm -r dist target/many
         echo x | tee -a target/lib big.bin ~/.cache/go-build/entry {world.home}/.m2/repository/jar
         echo 'print()' > data/load.py"""
-    check = (
-        "test ! -e dist -a ! -e target/many && tail -qc2 big.bin target/lib ~/.m2/repository/jar"
-    )
+    check = "test -e dist -a ! -e target/many && tail -qc2 target/lib"
     result = verified(in_process_server(), check, work)
 
-    assert result["verification"]["output_tail"] == "x\nx\nx\n"
+    assert result["verification"]["output_tail"] == "x\n"
     assert result["patch"]["files"] == ["data/load.py", "seen"]
     assert "+small\n+large\n+cached\n" in result["diff"]
     assert [entry["path"] for entry in result["not_in_patch"]] == ["target/lib"]

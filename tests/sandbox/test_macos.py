@@ -93,7 +93,7 @@ def test_a_tree_is_never_used_twice_at_one_path(world, in_process_server, model,
         seen.add(ask(server, "codex_delegate", verify="pwd | cksum")["verification"]["output_tail"])
         until(lambda: [*world.trees.glob("*/swept")])
 
-    assert (len(seen), len([*world.trees.iterdir()])) == (2, 1)
+    assert (len(seen), len([*world.trees.iterdir()])) == (2, 2)
 
 
 def test_a_daemon_of_the_run_is_killed_and_no_other(tmp_path):

@@ -170,6 +170,7 @@ def test_allow_hosts_lets_a_delegate_alone_add_a_dependency(world, model):
         version = {"name": "dep", "version": "1.0.0", "dist": {"tarball": f"{url}/dep.tgz"}}
         index = {"name": "dep", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
         write(registry, {"dep": json.dumps(index)})
+        write(world.repo, {"node_modules/.package-lock.json": "{}"})
         install = (
             f"npm install dep --registry {url} --no-audit --no-update-notifier --no-package-lock"
         )
@@ -190,7 +191,7 @@ def test_allow_hosts_lets_a_delegate_alone_add_a_dependency(world, model):
         "Commands could reach registry.test (ALLOW_HOSTS)."
     ]
     assert json.loads(consult.stdout)["meta"]["security_warnings"] == []
-    assert not (world.repo / "node_modules").exists()
+    assert not (world.repo / "node_modules/dep").exists()
 
 
 @pytest.mark.parametrize("value", ["*", "a b", "pypi.org/simple/,*"])

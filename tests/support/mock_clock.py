@@ -111,5 +111,5 @@ class MockClockServer:
         return await self.call("job_result", job_id=job_id, **arguments)
 
     async def states(self):
-        listed = await self.call("job_list", all_workspaces=True)
+        listed = await self.call("job_list", all_workspaces=True, limit=1000)
         return {job["job_id"]: job["status"] for job in listed["jobs"]}
