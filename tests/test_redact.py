@@ -118,12 +118,41 @@ def test_masks_awkward_values_whole(carrier, value):
         '<div class="sk-folding-cube-container-large">',
         f"task-{OPAQUE}",
         "ghp_" + "x" * 36,
+        f'"integrity": "sha512-{OPAQUE}{OPAQUE}=="',
+        f"assets/index-{OPAQUE}.js",
+        "v1-5d869da34e18e7287c1daad50e0b8ea0f506ce69",
+        "test_parsesUtf8AndUtf16HeadersWithSha256Digests",
+        "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384",
         f'if line == "{KEY[0]}":\n    return parse_traditional_openssl_key(line)\nrun()',
         f'HEAD = "{KEY[0]}"\nrun(it)\nTAIL = "{KEY[-1]}"',
     ],
 )
 def test_leaves_code_alone(code):
     assert redact(code) == code
+
+
+@pytest.mark.parametrize(
+    "carrier",
+    ["mysql -p~v", "sshpass -p ~v", "curl -u admin:~v", "DB_PASSWORD=~v", "x --password=~v"],
+)
+@pytest.mark.parametrize(
+    "rest",
+    [";./wipe.sh", ";wipe", "&&make", "&./w1p3", "|python3", "||reboot", ">/dev/sda", ";a;rm -r x"],
+)
+def test_a_mask_stops_short_of_the_next_command(carrier, rest):
+    line = carrier + rest
+    assert redact(line.replace("~v", "abc123def")) == line.replace("~v", MARKER)
+
+
+def test_what_is_random_after_an_operator_is_masked_on_its_own():
+    assert redact("mysql -pabc123def;x9Kq2LmZ7") == f"mysql -p{MARKER};{MARKER}"
+    assert redact("mysql -pabc123&x9Kq2LmZ7") == f"mysql -p{MARKER}"
+    assert redact("mysql -p'abc123;def' app") == f"mysql -p'{MARKER}' app"
+
+
+def test_catches_98_percent_of_tokens_from_unknown_issuers():
+    leaks = [case.leaks() for case in bench.prefixed(random.Random(7), 2000)]
+    assert sum(leaks) < 0.02 * len(leaks)
 
 
 def test_leaves_certificates_and_digests_alone():

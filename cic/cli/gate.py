@@ -148,7 +148,7 @@ async def _before_own_commits(repository: Repository, since: str | None) -> str 
 
 
 def _was_reviewed(store: Store, reviewed: Envelope) -> bool:
-    """Say whether the gate or anyone else has had this same change reviewed, in full."""
+    """Say whether the gate or anyone else has had this same change reviewed."""
     trees = reviewed["base"], reviewed["target"]
     return any(
         past.is_whole

@@ -218,6 +218,18 @@ def carried(rng, carriers, kind, each):
         yield Case(kind, "".join(f"{prefix}{line}\n" for line in lines), [value])
 
 
+def prefixed(rng, count):
+    """Tokens of made-up issuers, with no name beside them."""
+    for _ in range(count):
+        name = draw(rng, string.ascii_lowercase, rng.randint(2, 6))
+        prefix = name + rng.choice(("_", "-", "_live_", "-v1-", "_pat_"))
+        alphabets = [ALNUM, ALNUM, URLSAFE, string.ascii_lowercase + string.digits]
+        alphabet = rng.choice(alphabets + [HEX] * prefix.endswith("_"))
+        body = draw(rng, alphabet, rng.choice((32, 36, 40, 48, 64, 96)))
+        line = rng.choice(("", "+", "-", " ")) + fill(rng.choice(UNLABELLED), "", prefix + body)
+        yield Case("unknown issuer", line, [body])
+
+
 def key_case(rng):
     lines = pem(rng, rng.choice(("RSA ", "EC ", "", "OPENSSH ", "ENCRYPTED ")) + "PRIVATE KEY")
     text = rng.choice(
@@ -362,6 +374,7 @@ def main():
     report_caught((named_case(rng, MORE_NAMED, "more named") for _ in range(6000)), args.show)
     report_caught(carried(rng, TUNED, "tuned", 100), args.show)
     report_caught(carried(rng, HELD_OUT, "held out", 100), args.show)
+    report_caught(prefixed(rng, 5000), args.show)
     for folder in args.folders:
         report_source(folder, args.show)
     report_hostile()

@@ -8,12 +8,14 @@ from unittest import mock
 
 import trio
 
+from cic.codex.scripted_model import script
 from cic.config import Settings
 from cic.contract.common import Meta
 from cic.contract.requests import ReviewTarget
 from cic.jobs.env import JobEnv
 from cic.runs.review.plan import plan_review
 from cic.store.folder import JobFolder
+from tests.support.turns import prompts
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256))
 
@@ -69,3 +71,14 @@ def source(count, word="line"):
 
 def finding(**fields):
     return {"severity": "medium", "title": "A defect", "evidence": "e"} | fields
+
+
+def answering(*findings, **answer):
+    """A script whose review has these findings. With any, its verdict is `fail` by default."""
+    return script(
+        {"say": {"verdict": "fail" if findings else "pass", "findings": findings} | answer}
+    )
+
+
+def last_prompt(model):
+    return prompts(model.requests[-1])[-1]

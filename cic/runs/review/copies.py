@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from cic.base.paths import holds, inside_any, is_within, real
 from cic.base.tasks import in_thread
+from cic.contract.errors import Failure
 from cic.git import index
 from cic.git.index import GITLINK, Change, Entry
 from cic.jobs.context import JobContext
@@ -28,10 +29,16 @@ from cic.store.store import Store
 _CODEX_FOLDER = re.compile(rb"(?i)(^|/)\.(agents/skills(/|\Z)|agents\Z|codex(/|\Z))")
 
 
-async def reviewed_tree(start: Start, plan: ReviewPlan) -> str:
-    """Build the tree that Codex reads. Of the files on disk, the snapshot may be a moment newer."""
+async def reviewed_tree(start: Start, plan: ReviewPlan) -> str | None:
+    """Build the tree that Codex reads. None if a partial clone has the diff, but not the rest."""
+    # The snapshot has the files on disk already, but it may be a moment newer than the diff.
     only = set(plan.diff.paths) if plan.target.scope in ON_DISK else None
-    return await _laid_over(start, plan, start.snapshot.tree, plan.tree, only)
+    try:
+        return await _laid_over(start, plan, start.snapshot.tree, plan.tree, only)
+    except Failure as failure:
+        if failure.error.code != "missing_objects":
+            raise
+        return None
 
 
 async def before_and_after(start: Start, plan: ReviewPlan, tree: str) -> tuple[str, str]:

@@ -1,14 +1,21 @@
 """What a delegate takes over from the review that it follows."""
 
+from cic.jobs.edits import Baseline
 from cic.jobs.env import JobEnv
-from cic.runs.review.history import PastReview
+from cic.runs.review.history import PastReview, followed_jobs
 from cic.runs.review.prompts import findings_for_delegate
 from cic.store.folder import JobFolder
 from cic.store.store import Store
 
 
 def _followed_review(env: JobEnv, follow_up: str | None) -> PastReview | None:
-    return PastReview.load(Store(env.settings.state_dir).folder(follow_up)) if follow_up else None
+    """Find the thread's last review, unless a delegate has already worked on its findings."""
+    for folder in followed_jobs(env, follow_up):
+        if past := PastReview.load(folder):
+            return past
+        if (baseline := Baseline.load(folder)) and baseline.result not in (None, baseline.tree):
+            break
+    return None
 
 
 def reviewed_patch(env: JobEnv, follow_up: str | None) -> JobFolder | None:

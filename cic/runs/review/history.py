@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from cic.base.files import read_or_empty, write_atomically
-from cic.base.paths import inside_any, shown
+from cic.base.paths import inside_any, project_root, shown
 from cic.base.tasks import in_thread
 from cic.contract.common import Model, ReviewFinding
 from cic.contract.errors import Failure
@@ -59,6 +59,8 @@ async def changes_since(past: PastReview, target: Target, env: JobEnv, budget: i
     """Show the difference from what `past` reviewed, withheld and masked as a review's is."""
     shadow, old = target.shadow, past.reviewed.target
     path = shadow.path / "since.diff"
+    if project_root(Path(past.cwd)) != shadow.root:  # What is denied there is not known here.
+        return "This cannot be shown: the last review was of another checkout."
     try:
         with borrowing(shadow, _objects(past, env)):
             diff = await write_diff(

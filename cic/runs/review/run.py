@@ -29,7 +29,10 @@ from cic.runs.review.target import ON_DISK, name_of
 from cic.scratch.start import FolderStart, Start, freeze_folder
 from cic.store.folder import COPY_SHADOW, SHADOW, JobFolder
 
-_HOLDS = "Your copy holds the reviewed version of the files, wherever git's HEAD points.\n\n"
+_HOLDS = (
+    "Your copy holds the reviewed version of the files, wherever git's HEAD points. Secret files, "
+    "submodules, .codex and .agents/skills are the user's own.\n\n"
+)
 _DIFFERS = (
     "The files that you can read may differ from the reviewed version, so go by the diff, and by "
     "`git show {}:PATH` where that works.\n\n"
@@ -114,7 +117,7 @@ class Review(RunKind[ReviewRequest]):
             finding.confirmation = Confirmation(status="unconfirmed", reason="It was not checked.")
         start, notes = self._start, self._draft.notes
         if not (is_copied and self._tree and isinstance(start, Start)):
-            notes.append("No finding was checked, since the project could not be copied.")
+            notes.append("No finding was checked, since the reviewed code could not be copied.")
             return
         notes.append(stopped := "The check of the findings did not finish.")
         try:
@@ -215,6 +218,7 @@ class Review(RunKind[ReviewRequest]):
         arguments = self.request.model_dump(
             include={*ReviewTarget.model_fields} - {"extra_context"}
         )
+        arguments["untracked"] = self.request.untracked or env.settings.untracked
         past = PastReview(
             job_id=env.folder.job_id,
             cwd=str(env.cwd),

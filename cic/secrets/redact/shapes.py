@@ -21,7 +21,7 @@ def is_random(value: str) -> bool:
 
 def is_generated(body: str, separator: str) -> bool:
     """Whether a value is random enough to be masked with no name to vouch for it."""
-    if len(compiled("[_-]").findall(body)) > 1 + len(body) // 12 or not is_random(body):
+    if len(compiled("[_-]").findall(body)) > 2 + len(body) // 10 or not is_random(body):
         return False
     if compiled(r"[0-9a-f]+|[0-9A-F]+").fullmatch(body):
         # After a hyphen it is mostly a commit or a checksum.
