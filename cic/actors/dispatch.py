@@ -47,10 +47,7 @@ class Submit(Message[JobView]):
 
 @dataclass(frozen=True)
 class GetJob(Message[JobView]):
-    """As `GetStatus`. A consumed job that still holds a patch is found only `for_its_patch`.
-
-    That also leads from a delegate of several attempts to its best, which holds the patch.
-    """
+    """As `GetStatus`. A consumed job that still holds a patch is found only `for_its_patch`."""
 
     job_id: str
     seconds: float = 0
@@ -218,8 +215,6 @@ class DispatchActor:
         view = view or await self._archive.watch(folder, wanted.seconds, wanted.seen)
         if not (view.is_running or wanted.for_its_patch) and folder.has("consumed"):
             raise not_found()
-        if wanted.for_its_patch and view.record.best:
-            return await self._get(GetJob(view.record.best, for_its_patch=True))
         return view
 
     async def _cancel(self, given: str) -> JobView:

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 # A digest of the published surface; a test fails, giving the new value, when it is out of date.
-FINGERPRINT = "cic/feb75c687b15"
+FINGERPRINT = "cic/201da26245da"
 
 Scope = Literal["working_tree", "staged", "branch", "commit", "since_base"]
 Isolation = Literal["inherit", "ignore-config", "ignore-rules"]

@@ -179,6 +179,7 @@ class ErrorResult(Model):
     confidence: Confidence | None = None
     reviewed: Reviewed | None = None
     stale: bool | None = None
+    answer_complete: bool | None = None
     earlier_findings: list[EarlierFinding] | None = None
     coverage: Coverage | None = None
     untracked_included: list[str] | None = None

@@ -41,7 +41,8 @@ class Outcome:
     def keeping(self, done: Answer) -> Self:
         """Add to a failure each field of `done` that has content and that errors can carry."""
         assert self.error
-        fields = {name: v for name, v in done if v and name in ErrorResult.model_fields}
+        had = {name: v for name, v in done if v or v is False}
+        fields = {name: v for name, v in had.items() if name in ErrorResult.model_fields}
         del fields["ok"]
         if "patch" in fields:
             message = f"{self.error.message} The edits so far are kept in patch."

@@ -53,6 +53,12 @@ async def wait(call: Call, job_id: str, seconds: float) -> JobView:
     return view
 
 
+async def patch_holder(call: Call, job_id: str) -> JobView:
+    """Get the job, or if it made several attempts and they have ended, the best of them."""
+    view = await call.services.jobs.ask(GetJob(job_id, for_its_patch=True))
+    return await patch_holder(call, view.record.best) if view.record.best else view
+
+
 def require_ended(view: JobView, advice: str = "") -> None:
     if view.is_running:
         raise Failure(

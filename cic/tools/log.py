@@ -17,7 +17,7 @@ from cic.jobs.live_edits import changed_paths, diff_so_far
 from cic.jobs.preview import make_preview
 from cic.store.folder import JobFolder
 from cic.tools.call import Call
-from cic.tools.jobs import open_command_of
+from cic.tools.jobs import open_command_of, patch_holder
 
 PAGE_BYTES = 24_000
 _LISTING_SECONDS = 10
@@ -61,7 +61,7 @@ async def job_log(call: Call, request: LogRequest) -> JobLog:
 
 async def job_diff(call: Call, request: JobRequest) -> JobDiff:
     services = call.services
-    view = await services.jobs.ask(GetJob(request.job_id, for_its_patch=True))
+    view = await patch_holder(call, request.job_id)
     folder = services.store.folder(view.record.job_id)
     if view.record.meta.tier != "propose":
         raise Failure("no_patch", "That job is no delegate, so it has no edits.", field="job_id")

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import trio
 
 from cic.actors.copies import Copies
-from cic.actors.dispatch import Cancel, Detach, GetJob, Submit
+from cic.actors.dispatch import Cancel, Detach, Submit
 from cic.contract.budget import Envelope
 from cic.contract.requests import DelegatePlan, Isolated, ReviewTarget, RunRequest
 from cic.contract.results import DelegateDryRun, DryRun, JobStarted
@@ -18,7 +18,7 @@ from cic.runs.delegate.run import Delegate
 from cic.runs.kind import RunKind
 from cic.runs.review.run import Review, review_dry_run
 from cic.tools.call import Call
-from cic.tools.jobs import deliver, describe, require_ended, wait
+from cic.tools.jobs import deliver, describe, patch_holder, require_ended, wait
 from cic.tools.moved import follow_move, followed_folder
 
 _STOPPING_SECONDS = 15  # For a job that has reached its deadline to store its work.
@@ -38,7 +38,7 @@ async def _with_patch_resolved(call: Call, request: Q) -> Q:
     """Make a review's `patch_of` the full id of a job that has ended, and work where it did."""
     if not (isinstance(request, ReviewTarget) and request.patch_of):
         return request
-    view = await call.services.jobs.ask(GetJob(request.patch_of, for_its_patch=True))
+    view = await patch_holder(call, request.patch_of)
     require_ended(view)
     record = view.record
     folder = request.workspace_root or record.meta.cwd
@@ -52,7 +52,7 @@ async def _submit(
     for job_id in filter(None, (request.follow_up, getattr(request, "patch_of", None))):
         await follow_move(call, job_id, request.workspace_root)
     if request.follow_up:
-        earlier = await services.jobs.ask(GetJob(request.follow_up, for_its_patch=True))
+        earlier = await patch_holder(call, request.follow_up)
         require_ended(earlier)
         follows = earlier.record
         request = request.replace(follow_up=follows.job_id)

@@ -64,6 +64,8 @@ def test_the_best_is_returned_and_applying_it_settles_its_rivals(world, model, m
         **dict.fromkeys(ids[1:], "another attempt was applied"),
     }
     assert max(map(len, world.cic("jobs").stdout.decode().splitlines())) <= 80
+    world.cic("discard", result["meta"]["job_id"])
+    assert world.cic("jobs").stdout == b"No jobs here.\n"
 
 
 def test_any_attempt_can_be_followed_up_and_one_without_a_patch_never_wins(world, monkeypatch):

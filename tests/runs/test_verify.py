@@ -173,7 +173,7 @@ def test_the_dry_run_tries_the_command_for_free(world, model):
     assert (broken.returncode, status) == (1, 0)
     assert b"verify failed (exit 127): no-such-runner" in broken.stdout
     assert working["verification"]["output_tail"] == "edited\n"
-    assert not (model.requests or (world.repo / "x").exists())
+    assert (model.requests, (world.repo / "x").exists()) == ([], False)
 
 
 def test_every_kind_of_run_works_with_a_provider_that_refuses_schemas(world, model):
