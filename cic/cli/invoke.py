@@ -153,7 +153,10 @@ def exit_status(envelope: Envelope, fail_on: str | None = None) -> int:
     if not envelope["ok"]:
         return ERROR
     if "verdict" in envelope:
-        return NOT_PASSED if objection(envelope, fail_on) else 0
+        if (reason := objection(envelope, fail_on)) and fail_on:
+            with contextlib.suppress(OSError):
+                print(f"Fails --fail-on {fail_on}. {reason}", file=sys.stderr, flush=True)
+        return NOT_PASSED if reason else 0
     verification = envelope.get("verification") or {"passed": True}
     return 0 if verification["passed"] and envelope.get("ready", True) else NOT_PASSED
 

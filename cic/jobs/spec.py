@@ -122,7 +122,12 @@ def _arguments_in_result(folder: JobFolder, record: Record) -> dict[str, Any]:
 
 def last_edits(store: Store, record: Record) -> JobFolder | None:
     """Find the newest job, in the chain that ends at `record`, that got as far as editing."""
-    for job_id in filter(None, (record.job_id, record.edits_from)):
+    # After a review of a patch, the findings are about that patch's edits.
+    is_review = record.kind == "codex_review_changes"
+    reviewed = (
+        (store.folder(record.job_id).read_spec() or {}).get("patch_of") if is_review else None
+    )
+    for job_id in filter(None, (record.job_id, reviewed, record.edits_from)):
         folder = store.folder(job_id)
         if (baseline := Baseline.load(folder)) and baseline.result:
             return folder

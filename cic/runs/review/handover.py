@@ -4,8 +4,6 @@ from cic.jobs.edits import Baseline
 from cic.jobs.env import JobEnv
 from cic.runs.review.history import PastReview, followed_jobs
 from cic.runs.review.prompts import findings_for_delegate
-from cic.store.folder import JobFolder
-from cic.store.store import Store
 
 
 def _followed_review(env: JobEnv, follow_up: str | None) -> PastReview | None:
@@ -16,13 +14,6 @@ def _followed_review(env: JobEnv, follow_up: str | None) -> PastReview | None:
         if (baseline := Baseline.load(folder)) and baseline.result not in (None, baseline.tree):
             break
     return None
-
-
-def reviewed_patch(env: JobEnv, follow_up: str | None) -> JobFolder | None:
-    """Find the job whose patch was reviewed: the findings are about its edits."""
-    past = _followed_review(env, follow_up)
-    job_id = past.request.patch_of if past else None
-    return Store(env.settings.state_dir).folder(job_id) if job_id else None
 
 
 def findings_to_fix(env: JobEnv, follow_up: str | None) -> list[str]:

@@ -20,7 +20,7 @@ VENDORS = (
 # Any other issuer's token: a short prefix, then a long body that must prove random.
 PREFIXED = (
     r"(?P<prefix>[A-Za-z]{2}[A-Za-z\d]{0,8}+(?:[_-][A-Za-z][a-z\d]{0,7}+){0,2}[_-])"
-    r"(?P<body>[A-Za-z\d][\w-]{27,})"
+    r"(?P<body>[\w-]{28,})"
 )
 # What follows one of these is a digest or an identifier.
 PUBLIC_PREFIX = (

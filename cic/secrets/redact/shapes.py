@@ -28,6 +28,8 @@ def is_generated(body: str, separator: str) -> bool:
         return separator == "_" and len(body) >= 32 and is_mixed(body) and len(set(body)) > 9
     # Words make long pieces, and random text changes its case or turns to digits all the time.
     pieces = compiled(patterns.PIECES).findall(body)
+    if compiled(r"[a-z\d]{32,}").fullmatch(body):  # In one case, only the digits break it up.
+        return len(pieces) >= 6 and len(set(body)) >= 16
     is_hex = compiled(r"[0-9a-fA-F_-]+").fullmatch(body)
     return not is_hex and len(pieces) * 3.6 > len(body) and len(set(body)) >= 16
 
