@@ -1,16 +1,13 @@
 """The reference tables and the fingerprint agree with the code."""
 
-import hashlib
-import json
 import re
 from pathlib import Path
 
 from cic.cli.commands import cic as commands
 from cic.config import BOUNDS, Settings
-from cic.contract.common import FINGERPRINT
 from cic.contract.errors import REMEDIES
 from cic.tools.table import TOOLS
-from tests.support import surface
+from tests.reference import generated
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -26,18 +23,15 @@ def rows(page, *headers):
     return found
 
 
-def test_tools_and_their_arguments():
-    documented = {name: cells[0] for name, cells in rows("reference.md", "tool").items()}
+def test_generated_text_is_up_to_date():
+    for path, text in generated().items():
+        assert path.read_text() == text, "Run `python -m tests.reference`."
+
+
+def test_every_argument_is_explained():
     explained = {name for names in rows("reference.md", "argument") for name in names.split(", ")}
 
-    assert documented == {name: surface.arguments(tool) or "none" for name, tool in TOOLS.items()}
     assert explained == {name for tool in TOOLS.values() for name in tool.request.model_fields}
-
-
-def test_result_fields():
-    expected = {model.__name__: [surface.fields(model)] for model in surface.models()}
-
-    assert rows("reference.md", "result", "part") == expected
 
 
 def test_error_codes_are_documented_raised_and_declared():
@@ -82,17 +76,3 @@ def test_links_between_pages_lead_somewhere():
                 assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], (
                     anchor
                 )
-
-
-def test_the_fingerprint_is_a_digest_of_the_surface():
-    def hints(tool):
-        return [tool.read_only, tool.idempotent, tool.destructive, tool.spends]
-
-    published = [
-        {name: [tool.request.input_schema(), hints(tool)] for name, tool in TOOLS.items()},
-        {model.__name__: list(model.model_fields) for model in surface.models()},
-        {code: remedy[:2] for code, remedy in REMEDIES.items()},
-    ]
-    digest = hashlib.sha256(json.dumps(published, sort_keys=True).encode()).hexdigest()
-
-    assert f"cic/{digest[:12]}" == FINGERPRINT

@@ -75,6 +75,7 @@ _run = _stack(
         shell_complete=complete_job,
         help="Continue that job, with its options.",
     ),
+    click.option("--image", "images", metavar="FILE", multiple=True, help="Attach it. Repeatable."),
     click.option("--timeout", "timeout_seconds", type=int, metavar="SECONDS", help="Deadline."),
     click.option("--wait-for-quota", is_flag=True, help="At a usage limit, wait for the reset."),
     click.option("--background", is_flag=True, help="Print the job's id and return."),
@@ -94,6 +95,9 @@ def _call(tool: str, **options: Any) -> NoReturn:
         tool, front = f"{tool}_async", fork_front()
     if options.get("workspace_root"):
         options["workspace_root"] = os.path.abspath(os.path.expanduser(options["workspace_root"]))
+    if "images" in options:
+        paths = map(os.path.expanduser, options["images"])
+        options["images"] = [*map(os.path.abspath, paths)] or None
     from cic.cli.invoke import invoke
 
     # All output is flushed. Python's own exit would turn a closed pipe into status 120.
@@ -103,7 +107,8 @@ def _call(tool: str, **options: Any) -> NoReturn:
 def _run_or_plan(tool: str, planner: str, unused: tuple[str, ...], **options: Any) -> NoReturn:
     if not options.pop("dry_run"):
         _call(tool, **options)
-    unused += ("reasoning_effort", "follow_up", "timeout_seconds", "wait_for_quota", "background")
+    unused += ("reasoning_effort", "follow_up", "images", "timeout_seconds", "wait_for_quota")
+    unused += ("background",)
     _call(planner, **{name: value for name, value in options.items() if name not in unused})
 
 

@@ -128,30 +128,36 @@ _IN_BRIEF = {
 
 
 class Repair(Model):
-    next_step: str
-    tool: str | None = None
-    arguments: dict[str, Any] | None = None
-    alternative: str | None = None
+    """What to do about an error."""
+
+    next_step: str  # A keyword for programs.
+    tool: str | None = None  # The tool to call next.
+    arguments: dict[str, Any] | None = None  # Arguments that work as they are.
+    alternative: str | None = None  # The advice in words.
 
 
 class Problem(Model):
-    field: str
-    reason: str
-    allowed_values: list[str] | None = None
+    """What is wrong with one argument."""
+
+    field: str  # Its name.
+    reason: str  # The fault. It never quotes the value.
+    allowed_values: list[str] | None = None  # What would be accepted.
 
 
 class Error(Model):
-    code: str
-    message: str
-    temporary: bool
-    retry_after_ms: int | None
-    repair: Repair
-    details: Problem | None = None
-    invalid_arguments: list[Problem] | None = None
-    limit_bytes: int | None = None
-    actual_bytes: int | None = None
-    candidate_roots: list[str] | None = None
-    conflicts: list[str] | None = None
+    """What went wrong."""
+
+    code: str  # See [errors](reference.md#errors).
+    message: str  # The cause in words.
+    temporary: bool  # The same call may work later.
+    retry_after_ms: int | None  # How long to wait first.
+    repair: Repair  # What to do.
+    details: Problem | None = None  # The first argument at fault.
+    invalid_arguments: list[Problem] | None = None  # Each argument at fault.
+    limit_bytes: int | None = None  # The limit that was passed.
+    actual_bytes: int | None = None  # The size that passed it.
+    candidate_roots: list[str] | None = None  # The client's roots.
+    conflicts: list[str] | None = None  # The files that do not merge.
 
     def in_brief(self) -> str:
         return _IN_BRIEF.get(self.code, f"error ({self.code})")
@@ -160,9 +166,9 @@ class Error(Model):
 class ErrorResult(Model):
     """A failure, with whatever work was done before it."""
 
-    ok: Literal[False] = False
+    ok: Literal[False] = False  # The call failed.
     headline: str = ""
-    error: Error
+    error: Error  # What went wrong.
     tool: str | None = None
     attempts: list[Attempt] | None = None
     patch: Patch | None = None

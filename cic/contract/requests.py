@@ -124,7 +124,8 @@ class WithContext(Request):
 
 class RunRequest(WithModel, Isolated):
     reasoning_effort: Keyword | None = Field(None, description="e.g. low, medium, high")
-    follow_up: JobId | None = Field(None, description="Job id to continue; inherits its options")
+    follow_up: JobId | None = Field(None, description="Job id to continue")
+    images: Paths | None = None
     timeout_seconds: int | None = None
     wait_for_quota: bool = False
     detail: Detail = "summary"
@@ -192,7 +193,7 @@ class ApplyOptions(InWorkspace):
 
 class ApplyRequest(ApplyOptions):
     job_id: JobId
-    paths: list[Argument] | None = None
+    paths: Paths | None = None
     discard: bool = False
 
 
