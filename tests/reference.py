@@ -24,8 +24,8 @@ _FIELD = re.compile(
 _WORDS = {str: "text", int: "integer", float: "number", bool: "boolean", dict: "object"}
 _INTRODUCTION = """# Result fields
 
-This page is generated from the models in `cic/contract`. The [reference](reference.md) says which tool returns
-which result. A type that ends in `?` can be null.
+This page is generated from the models in `cic/contract`. The [reference](reference.md) says
+which tool returns which result. A type that ends in `?` can be null.
 """
 
 

@@ -107,7 +107,7 @@ class Request(Model):
 
 
 class InWorkspace(Request):
-    workspace_root: Argument | None = Field(None, description="Absolute; default: the project")
+    workspace_root: Argument | None = Field(None, description="Absolute")
 
 
 class Isolated(InWorkspace):
@@ -123,7 +123,7 @@ class WithContext(Request):
 
 
 class RunRequest(WithModel, Isolated):
-    reasoning_effort: Keyword | None = Field(None, description="e.g. low, medium, high")
+    reasoning_effort: Keyword | None = None
     follow_up: JobId | None = Field(None, description="Job id to continue")
     images: Paths | None = None
     timeout_seconds: int | None = None
@@ -132,7 +132,7 @@ class RunRequest(WithModel, Isolated):
 
 
 class FromSnapshot(Isolated):
-    untracked: Untracked | None = Field(None, description="New files; default include")
+    untracked: Untracked | None = None
 
 
 class ConsultRequest(RunRequest, WithContext):
@@ -140,8 +140,8 @@ class ConsultRequest(RunRequest, WithContext):
 
 
 class ReviewTarget(FromSnapshot, WithContext):
-    scope: Scope | None = Field(None, description="Default: inferred, else working_tree")
-    base: Name | None = Field(None, description="Review base...HEAD, or base...commit")
+    scope: Scope | None = None
+    base: Name | None = Field(None, description="Reviews base...HEAD")
     commit: Name | None = None
     patch_of: JobId | None = Field(None, description="Delegate job id")
     paths: Paths | None = Field(None, description="Repo-relative; :!path excludes")
@@ -161,7 +161,7 @@ class DelegatePlan(WithModel, FromSnapshot):
 
 class DelegateRequest(RunRequest, FromSnapshot):
     task: Prompt = Field(None, validate_default=True)
-    verify: Argument | None = Field(None, description="Shell command run in the sandbox afterwards")
+    verify: Argument | None = Field(None, description="Shell command that tests the patch")
     max_repairs: int = Field(0, ge=0, le=5, description="Paid turns to fix a failed verify")
     attempts: int = Field(1, ge=1, le=4, description="Paid rival runs; the best is returned")
 
@@ -204,9 +204,7 @@ class ApplyWords(ApplyOptions):
 
 
 class JobStatusRequest(JobRequest):
-    wait_seconds: float = Field(
-        0, ge=0, le=MAX_WAIT_SECONDS, description="Wait up to this long for the end"
-    )
+    wait_seconds: float = Field(0, ge=0, le=MAX_WAIT_SECONDS)
 
 
 class ConsumeRequest(JobRequest):

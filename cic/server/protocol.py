@@ -49,8 +49,9 @@ def listing(tool: Tool) -> types.Tool:
         annotations=types.ToolAnnotations(
             read_only_hint=tool.read_only,
             open_world_hint=tool.spends,
-            idempotent_hint=tool.idempotent,
-            destructive_hint=tool.destructive,
+            # The protocol gives these two no meaning on a read-only tool.
+            idempotent_hint=None if tool.read_only else tool.idempotent,
+            destructive_hint=None if tool.read_only else tool.destructive,
         ),
         _meta=_LARGE_RESULTS if "detail" in tool.request.model_fields else None,
     )

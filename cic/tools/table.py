@@ -56,7 +56,7 @@ def _both_forms(
 ) -> Iterator[Tool]:
     waiting = Tool(
         kind.tool,
-        f"{description} Spends quota. Waits 180 s, then runs on as a background job.",
+        f"{description} Spends quota. After 180 s it runs on as a job.",
         request,
         result,
         partial(runs.run_and_wait, kind),
@@ -69,8 +69,8 @@ def _both_forms(
     yield replace(
         waiting,
         name=f"{kind.tool}_async",
-        description=f"{description} Spends quota. Runs in the background, for up to 30 min. "
-        "Unless the result is delivered to you, wait with codex_job_result.",
+        description=f"{description} Spends quota. In the background: unless the result is "
+        "delivered, wait with codex_job_result.",
         result=results.JobStarted,
         handler=partial(runs.run_in_background, kind),
         background=True,
@@ -92,16 +92,15 @@ _TABLE = (
         Review,
         requests.ReviewRequest,
         results.Review,
-        "Have Codex review git changes: by default all uncommitted work, new files included. "
-        "Returns a verdict, findings, and what was not reviewed.",
+        "Have Codex review git changes: by default all uncommitted work.",
         (*_GIT, *_REVISIONS),
     ),
     *_both_forms(
         Delegate,
         requests.DelegateRequest,
         results.Delegate,
-        "Have Codex do a task in a scratch copy, offline, and return a patch. Nothing is "
-        "applied: `diff` is a preview, `patch.apply_command` applies it.",
+        "Have Codex do a task in a scratch copy. Returns a patch, which `patch.apply_command` "
+        "applies; `diff` is a preview.",
         _GIT,
     ),
     Tool(

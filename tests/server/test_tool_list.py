@@ -6,7 +6,7 @@ from cic.tools.table import offered
 
 
 def test_the_list_is_small_and_no_text_would_be_cut():
-    listed = [listing(tool) for tool in offered(Settings())]
+    listed = [listing(tool) for tool in offered(Settings(allow_apply=True))]
 
     assert (
         sum(len(tool.model_dump_json(exclude_none=True, by_alias=True)) for tool in listed)
