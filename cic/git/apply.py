@@ -7,6 +7,7 @@ write that fails halfway.
 import contextlib
 import fcntl
 import os
+import secrets
 import shutil
 import stat
 import tempfile
@@ -28,7 +29,7 @@ from cic.git.index import Change, Entry
 from cic.git.shadow import Shadow
 
 # In the working tree, so that putting a file in place is a rename, which needs no space.
-_STAGING = ".cic-apply"
+_STAGING = ".cic-apply-"
 _LOCK_POLL_SECONDS = 0.02
 
 
@@ -126,14 +127,15 @@ class _Transaction:
     """Stages every new file, then changes the tree by steps that can each be taken back."""
 
     def __init__(self, root: Path) -> None:
-        self._root, self._staging = root, root / _STAGING
+        self._root, self._staging = root, root / f"{_STAGING}{secrets.token_hex(8)}"
         self._undo: list[Callable[[], object]] = []
         self._path = b""
 
     def run(self, changes: Sequence[Change], sources: dict[bytes, Path], seen_at_ns: int) -> None:
         self._path = changes[0].path
         try:
-            remove(self._staging)  # Left by an apply that was killed.
+            for stale in self._root.glob(_STAGING + "[0-9a-f]" * 16):  # From a killed apply.
+                remove(stale)
             self._staging.mkdir()
             (self._staging / ".gitignore").write_text("*\n")
             for number, change in enumerate(changes):
@@ -209,7 +211,7 @@ class _Transaction:
                 self._undo[-1]()
                 self._undo.pop()
         except OSError:
-            kept = self._staging.rename(f"{self._staging}-{time.time_ns()}")
+            kept = self._staging.rename(f"{self._staging}-kept")
             return Failure("worktree_error", f"{cause} Files not put back are in {kept}.")
         message = f"Nothing was changed. {cause}"
         return Failure("worktree_error", message, conflicts=[shown(self._path)])

@@ -36,10 +36,14 @@ def shares_objects(job: JobFolder, repository: Repository) -> bool:
     )
 
 
+def starting_head(job: JobFolder) -> str | None:
+    head = read_or_empty(job.shadow / "HEAD").decode(errors="replace").strip()
+    return head if head.isalnum() else None
+
+
 async def shares_history(job: JobFolder, repository: Repository) -> bool:
     """Say whether `repository` has the commit that the job started from."""
-    head = read_or_empty(job.shadow / "HEAD").decode(errors="replace").strip()
-    return head.isalnum() and bool(await index.present(repository.git, [head]))
+    return bool(await index.present(repository.git, filter(None, [starting_head(job)])))
 
 
 async def own_checkout(baseline: Baseline, settings: Settings) -> Repository | None:
@@ -88,10 +92,12 @@ def is_astray(record: Record) -> bool:
 
 def move_job(job: JobFolder, repository: Repository) -> None:
     """Make a job that has ended belong to this checkout, unless the store forbids it."""
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(Failure, OSError):
         if lock := job.try_lock():
             with lock:
                 record, root = job.read_record(), repository.root
+                if not is_astray(record):
+                    return
                 if job.baseline_path.exists():
                     _relink(job, root, repository.common_dir / "objects")
                 cwd = root / os.path.relpath(record.meta.cwd, record.project)

@@ -43,7 +43,10 @@ def save_aside(scratch: Scratch, aside: dict[bytes, str], beside: Path) -> list[
         if (reason != "ignored" or min(room, slots) >= 0) and is_file(source):
             is_copied = reason != "too_large" and size(path) <= free
             free -= size(path) * is_copied
-            saved_at = _save(source, target, is_copied)
+            # A link would keep the disk as full as the file has made it.
+            is_bulk = reason == "ignored" or size(path) > MAX_SAVED_IGNORED_BYTES
+            if is_copied or not is_bulk or size(path) <= 4 * free:
+                saved_at = _save(source, target, is_copied)
         elif reason == "filtered":
             reason = "filtered_and_deleted"
         if path in built:

@@ -5,14 +5,15 @@ from pathlib import Path
 
 from cic.base.tasks import in_thread
 from cic.contract.errors import Failure
+from cic.git import index
 from cic.jobs.baseline import Baseline
 from cic.jobs.moves import (
     choose_checkout,
     is_astray,
     move_job,
     repository_at,
-    shares_history,
     shares_objects,
+    starting_head,
 )
 from cic.store.records import Record
 from cic.store.store import Store
@@ -23,12 +24,12 @@ def default_folder(call: Call) -> Path:
     return call.roots[0] if call.roots else Path(own_folder() or "/")
 
 
-def stored_delegates(store: Store) -> list[Record]:
+def stored_records(store: Store) -> list[Record]:
     records = []
     for folder in store.folders():
         with contextlib.suppress(Failure):
             records.append(folder.read_record())
-    return [record for record in records if record.kind == "codex_delegate"]
+    return records
 
 
 async def follow_move(call: Call, job_id: str, named: str | None = None) -> None:
@@ -39,23 +40,30 @@ async def follow_move(call: Call, job_id: str, named: str | None = None) -> None
         if not is_astray(record):
             return
         here = Path(call.resolve_workspace(named).cwd) if named else default_folder(call)
-        job = store.folder(record.best or record.job_id)
-        if baseline := Baseline.load(job):
-            found = await choose_checkout(job, baseline, settings, here, is_named=bool(named))
-            for each in (record.job_id, *record.attempts):
-                move_job(store.folder(each), found)
+        ids = [*filter(None, (record.best, record.job_id, *record.attempts, record.edits_from))]
+        for job in map(store.folder, ids):
+            if baseline := Baseline.load(job):
+                found = await choose_checkout(job, baseline, settings, here, is_named=bool(named))
+                for each in ids:
+                    move_job(store.folder(each), found)
+                return
 
 
 async def adopt_strays(call: Call, here: Path) -> None:
-    """Move to `here` its repository's delegates whose checkout is gone."""
-    store = call.services.store
-    strays = await in_thread(lambda: [*filter(is_astray, stored_delegates(store))])
-    if strays and (repository := await repository_at(here, call.services.settings)):
-        for record in strays:
-            job = store.folder(record.best or record.job_id)
-            with contextlib.suppress(Failure):
-                if shares_objects(job, repository) or await shares_history(job, repository):
-                    move_job(store.folder(record.job_id), repository)
+    """Move to `here` the jobs of each checkout that is gone, if a delegate shows it was its."""
+    store, projects = call.services.store, set()
+    strays = await in_thread(lambda: [*filter(is_astray, stored_records(store))])
+    delegates = [one for one in strays if one.kind == "codex_delegate"]
+    if delegates and (repository := await repository_at(here, call.services.settings)):
+        folders = {one.job_id: store.folder(one.job_id) for one in delegates}
+        heads = {job_id: starting_head(job) for job_id, job in folders.items()}
+        known = await index.present(repository.git, filter(None, heads.values()))
+        for one in delegates:
+            if heads[one.job_id] in known or shares_objects(folders[one.job_id], repository):
+                projects.add(one.project)
+        for one in strays:
+            if one.project in projects:
+                move_job(store.folder(one.job_id), repository)
 
 
 def followed_folder(record: Record) -> str | None:

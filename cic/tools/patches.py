@@ -5,6 +5,8 @@ import os
 import re
 from pathlib import Path
 
+import trio
+
 from cic.actors.dispatch import GetJob
 from cic.base.paths import holds, shown
 from cic.base.tasks import in_thread
@@ -23,7 +25,7 @@ from cic.store.store import Store
 from cic.tools.call import Call
 from cic.tools.job_list import job_list
 from cic.tools.jobs import require_ended
-from cic.tools.moved import adopt_strays, default_folder, follow_move, stored_delegates
+from cic.tools.moved import adopt_strays, default_folder, follow_move, stored_records
 
 
 async def apply(call: Call, request: ApplyRequest) -> Applied:
@@ -56,8 +58,9 @@ async def apply(call: Call, request: ApplyRequest) -> Applied:
             done = await patch.commit(request.branch, commit_message(store, record), paths)
         else:
             done = await patch.apply(paths)
-        pending = await patch.update_marks()
-    _settle_rivals(store, record)
+        with trio.CancelScope(shield=True):
+            pending = await patch.update_marks()
+            _settle_rivals(store, record)
     return Applied(
         job_id=job.job_id,
         root=str(root),
@@ -107,11 +110,17 @@ async def _target(
 
 
 def _settle_rivals(store: Store, record: Record) -> None:
-    is_applied = patch_state(store.folder(record.job_id)) in ("applied", "partly_applied")
-    for rival in map(store.folder, record.rivals):
+    """Settle the other attempts, also those of an earlier round whose edits the patch holds."""
+    job_id, rivals = record.job_id, [*record.rivals]
+    with contextlib.suppress(Failure):  # An earlier round may have been evicted.
+        while record.edits_from and store.folder(record.edits_from).has("replaced"):
+            record = store.folder(record.edits_from).read_record()
+            rivals += record.rivals
+    is_applied = patch_state(store.folder(job_id)) in ("applied", "partly_applied")
+    for rival in map(store.folder, rivals):
         if is_applied:
-            mark_settled(rival, record.job_id)
-        elif rival.marked_by("settled") == record.job_id:
+            mark_settled(rival, job_id)
+        elif rival.marked_by("settled") == job_id:
             rival.unmark("settled")
 
 
@@ -181,7 +190,7 @@ async def _latest(call: Call, request: ApplyWords) -> str:
     repository = await repository_at(here, call.services.settings)
     await adopt_strays(call, here)
     times: dict[str, tuple[bool, float]] = {}
-    for record in await in_thread(stored_delegates, store):
+    for record in await in_thread(stored_records, store):
         job = store.folder(record.best or record.job_id)
         if not repository or record.state == "running":
             continue

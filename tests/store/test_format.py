@@ -76,3 +76,21 @@ def test_a_stored_delegate_is_followed_up_with_its_edits_model_and_verify(world,
 
     assert " one\n+two\n+three\n" in revised["diff"]
     assert (revised["verification"]["exit_code"], model.requests[-1]["model"]) == (0, "gpt-5.5")
+
+
+@pytest.mark.parametrize(("ttl", "count"), [(86_400, 2), (3600, 0)])
+def test_the_old_default_ttl_expires_nothing_but_a_chosen_one_does(world, server, ttl, count):
+    for path in world.jobs.glob("*/record.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"ttl_seconds": ttl}))
+    server.services.store.now = lambda: WRITTEN_AT + 5 * 86_400
+
+    assert [job["expires_at"] for job in server.call("codex_job_list")["jobs"]] == [None] * count
+
+
+def test_an_apply_that_left_only_its_mark_is_undone(world, server):
+    job = world.jobs / "e91fe3e7aef8421c90aabc48a97ad294"
+    world.git("apply", str(job / "changes.patch"))
+    write(job, {"applied": ""})
+
+    assert server.call("codex_apply", job_id=job.name, undo=True)["state"] == "pending"
+    assert (world.repo / "a.txt").read_text() == "one\n"
