@@ -30,11 +30,11 @@ async def copy_to(shadow: Shadow, spans: Sequence[Span], objects: Path) -> None:
     await _pack(shadow, await _needed(shadow.git, spans), objects)
 
 
-async def keep_only(shadow: Shadow, spans: Sequence[Span]) -> None:
-    """As `keep`, then delete every other object, such as the user's uncommitted files."""
+async def keep_only(shadow: Shadow, spans: Sequence[Span], more: set[str]) -> None:
+    """As `keep`, then delete every other object but those in `more`."""
     # The pack is all that will be left of the edits, so it must reach the disk first.
     git = shadow.git.with_env(GIT_CONFIG_PARAMETERS="'core.fsync=pack,pack-metadata'")
-    name = await _pack(replace(shadow, git=git), await _needed(git, spans))
+    name = await _pack(replace(shadow, git=git), await _needed(git, spans) | more)
 
     def delete_the_rest() -> None:
         for path in (*shadow.objects.glob("??"), *shadow.objects.glob("pack/*")):

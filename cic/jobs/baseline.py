@@ -61,8 +61,8 @@ class Baseline(Model):
         except (OSError, ValueError):
             return None
 
-    def save(self, folder: JobFolder) -> None:
-        write_atomically(folder.baseline_path, self.model_dump_json().encode())
+    def save(self, folder: JobFolder, *, durable: bool = False) -> None:
+        write_atomically(folder.baseline_path, self.model_dump_json().encode(), durable=durable)
 
     def shadow(self, folder: JobFolder, settings: Settings) -> Shadow:
         timeout = settings.git_timeout_seconds

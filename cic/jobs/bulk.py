@@ -12,13 +12,16 @@ from cic.base.paths import shown
 from cic.base.tasks import in_thread
 from cic.config import Settings
 from cic.contract.errors import Failure
+from cic.git import index
 from cic.git.keep import keep, keep_only
+from cic.git.shadow import Shadow
 from cic.jobs.baseline import Baseline
+from cic.jobs.moves import starting_head
 from cic.store.folder import JobFolder
 from cic.store.records import Record
 
 GIT_BULK_SECONDS, SAVED_BULK_SECONDS = 86_400, 7 * 86_400
-_SMALL_BYTES = 2**20
+_SMALL_BYTES, _LARGE_FILE_BYTES = 2**20, 2**16
 
 
 async def shed_bulk(folder: JobFolder, record: Record, settings: Settings, now: float) -> None:
@@ -37,19 +40,42 @@ async def shed_bulk(folder: JobFolder, record: Record, settings: Settings, now: 
 
 
 async def _repack(folder: JobFolder, settings: Settings) -> None:
-    """Drop the copy of the user's index and uncommitted files. A 0.2.0 job gains what it needs."""
+    """Drop the copy of the user's index and large files. A 0.2.0 job gains what it needs."""
     if baseline := Baseline.load(folder):
         shadow = baseline.objects(folder, settings)
         sizes = await in_thread(_sizes, shadow.objects)
         # Objects that the job borrows may be gone, and the rest is then better kept.
         with contextlib.suppress(Failure):
-            await (keep_only if sum(sizes.values()) > _SMALL_BYTES else keep)(
-                shadow, baseline.spans
-            )
+            if sum(sizes.values()) > _SMALL_BYTES:
+                await _drop_large_files(folder, baseline, shadow)
+            elif not baseline.commit:
+                await keep(shadow, baseline.spans)
         for name in ("index", "sharedindex.*", "modules"):
             for path in shadow.path.glob(name):
                 await in_thread(remove, path)
     folder.mark("repacked")
+
+
+async def _drop_large_files(folder: JobFolder, baseline: Baseline, shadow: Shadow) -> None:
+    """Take the user's large uncommitted files that Codex left alone out of the job's trees.
+
+    The trees stay whole, so that the patch can still be reviewed in a copy.
+    """
+    git = shadow.git
+    head = starting_head(folder) or await index.edited_tree(git, None, [])
+    touched = {c.path for span in baseline.spans for c in await index.tree_changes(git, *span)}
+    changes = await index.tree_changes(git, head, baseline.tree)
+    own = [change for change in changes if change.new.or_none() and change.path not in touched]
+    request = b"".join(change.new.oid + b"\n" for change in own)
+    rows = (await git("cat-file", "--batch-check=%(objectsize)", stdin=request)).splitlines()
+    small = [row.isdigit() and int(row) <= _LARGE_FILE_BYTES for row in rows]
+    as_committed = [c.old for c, is_small in zip(own, small, strict=True) if not is_small]
+    for name in ("tree", "revises", "result"):
+        if tree := getattr(baseline, name):
+            setattr(baseline, name, await index.edited_tree(git, tree, as_committed))
+    kept = {c.new.oid.decode() for c, is_small in zip(own, small, strict=True) if is_small}
+    baseline.save(folder, durable=True)
+    await keep_only(shadow, [(baseline.tree, baseline.tree), *baseline.spans], kept)
 
 
 def _thin_saved_files(folder: JobFolder) -> None:

@@ -252,14 +252,7 @@ def test_applying_warns_of_a_failed_check_and_a_follow_up_and_settles_rivals(wor
     server.call("codex_apply", job_id=second["job_id"], undo=True)
     server.call("codex_apply", job_id=second["job_id"], discard=True)
     assert server.call("codex_job_result", job_id=best)["patch"]["state"] == "pending"
-    print(
-        server.call("codex_apply", job_id=first["meta"]["job_id"], discard=True),
-        first["meta"]["job_id"],
-        best,
-        rival,
-        second["job_id"],
-        [os.listdir(p) for p in world.jobs.iterdir()],
-    )
+    server.call("codex_apply", job_id=first["meta"]["job_id"], discard=True)
     assert not os.listdir(world.jobs)
 
 

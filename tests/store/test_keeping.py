@@ -41,7 +41,7 @@ def test_only_a_ttl_that_was_set_expires_a_patch_and_lists_say_when(world, bench
 
 def test_an_old_job_sheds_its_bulk_and_still_applies(world, bench, in_process_server):
     world.commit({".gitignore": "build/\n*.local\n"})
-    write(world.repo, {"data.bin": Random(0).randbytes(3 * 2**20), "draft": "d\n"})
+    write(world.repo, {"data.bin": Random(0).randbytes(3 * 2**20), "draft": "d\n", "small": "s\n"})
     built = "mkdir build; for n in 1 2 3 4 5 6; do head -c 900000 /dev/zero > build/$n; done"
     edit = f"echo s > s; git stash -qu; echo more >> draft; echo l > x.local; {built}"
     job = stored_delegate(bench, edit, days_ago=8)
@@ -55,6 +55,7 @@ def test_an_old_job_sheds_its_bulk_and_still_applies(world, bench, in_process_se
     assert job in listed(server)
     assert size() < 1_000_000
     assert (folder / "files/x.local").exists()
+    assert server.call("codex_dry_run", patch_of=job)["context_summary"]["files_changed"] == 1
     bench.sh("rm -r .git data.bin; git init -q")
     assert server.call("codex_apply", job_id=job)["files"] == ["draft"]
     assert texts(world.repo)["draft"] == "d\nmore\n"
