@@ -18,18 +18,18 @@ HINTS = {
     "codex_review_changes_async": {RO, OW},
     "codex_delegate": {OW},
     "codex_delegate_async": {OW},
-    "codex_dry_run": {RO, ID},
-    "codex_delegate_dry_run": {RO, ID},
-    "codex_status": {RO, ID},
-    "codex_capabilities": {RO, ID},
-    "codex_models": {RO, ID},
-    "codex_job_status": {RO, ID},
-    "codex_job_result": {RO, ID},
+    "codex_dry_run": {RO},
+    "codex_delegate_dry_run": {RO},
+    "codex_status": {RO},
+    "codex_capabilities": {RO},
+    "codex_models": {RO},
+    "codex_job_status": {RO},
+    "codex_job_result": {RO},
     "codex_job_consume_result": set(),
     "codex_job_cancel": {ID},
-    "codex_job_log": {RO, ID},
+    "codex_job_log": {RO},
     "codex_job_steer": {OW},
-    "codex_job_list": {RO, ID},
+    "codex_job_list": {RO},
 }
 
 
@@ -79,7 +79,7 @@ def test_the_tools_and_their_hints(server):
 
     assert {name: set(filter(given.get, given)) for name, given in hints.items()} == HINTS
     # Left out, destructiveHint and openWorldHint would default to true.
-    assert all(set(given) == {RO, OW, ID, "destructiveHint"} for given in hints.values())
+    assert all(OW in one and (one[RO] or "destructiveHint" in one) for one in hints.values())
 
 
 def test_schemas_are_closed_and_shared_with_the_async_form(server):
