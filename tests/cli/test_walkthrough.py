@@ -65,6 +65,6 @@ def test_the_walkthrough_is_what_happens(world, monkeypatch):
 
     assert steps == []
     assert "-(-items // size)" in (world.repo / "pages.py").read_text()
-    headlines = re.findall(r"(?m)^(?:verify|verdict) .*", PAGE)
+    headlines = re.findall(r"(?m)^(?:verify|verdict) .*;.*", PAGE)
     assert len(headlines) == 3
     assert [line for line in headlines if line not in "".join(printed.values())] == []
