@@ -25,8 +25,11 @@ def headline_rows(headline: str, first: str = "", style: str = "") -> Iterator[L
     """Wrap a headline to the terminal, in a column that starts after `first`."""
     colour = next((name for name, sign in _STYLES.items() if sign.search(headline)), "")
     width = max(20, shutil.get_terminal_size().columns - len(first))
-    for number, row in enumerate(textwrap.wrap(headline, width)):
-        yield line(" " * len(first) if number else first, (row, f"{style} {colour}".strip()))
+    # Only the spaces between facts are left for a break.
+    rows = textwrap.wrap(re.sub("(?<!;) ", "\0", headline), width, break_on_hyphens=False)
+    for number, row in enumerate(rows):
+        text = (row.replace("\0", " "), f"{style} {colour}".strip())
+        yield line(" " * len(first) if number else first, text)
 
 
 def outcome_lines(envelope: Envelope) -> Iterator[Line]:

@@ -118,7 +118,9 @@ def fit(envelope: Envelope, detail: Detail, rest: str) -> Fitted:
 def _without_detail(envelope: Envelope) -> Envelope:
     brief = {name: value for name, value in envelope.items() if name != "changes"}
     if "raw_response" in brief:
-        brief["raw_response"] = brief["raw_response"] | {"text": None}
+        brief["raw_response"] = raw = brief["raw_response"] | {"text": None}
+        if not brief["ok"]:  # An error omits its null members.
+            del raw["text"]
     if "findings" in brief:
         brief["findings"] = [
             {name: value for name, value in finding.items() if name != "excerpt"}

@@ -8,7 +8,7 @@ import pytest
 
 from cic.codex.scripted_model import script
 from tests.support.rounds import TASK, play
-from tests.support.turns import LIMIT, await_activity, prompts, result_of
+from tests.support.turns import LIMIT, Gate, await_activity, prompts, result_of
 from tests.support.world import MODE, until, write
 
 CHECK = "sh tests/check.sh"
@@ -198,3 +198,16 @@ def test_the_effort_reported_is_the_one_that_was_sent(world, model, in_process_s
     for asked in (None, "ultra"):
         meta = server.call("codex_consult", question="q", reasoning_effort=asked)["meta"]
         assert meta["reasoning_effort"] == model.requests[-1]["reasoning"]["effort"]
+
+
+def test_a_repository_that_has_moved_leaves_the_patch_unverified(world, monkeypatch):
+    gate, server = Gate(monkeypatch), world.serve(cwd=world.top)
+    task = script({"sh": "echo two > a.txt"}, {"gate": True})
+    options = {"task": task, "verify": "false", "workspace_root": str(world.repo)}
+    job_id = server.call("codex_delegate_async", **options)["job_id"]
+    gate.await_arrival()
+    world.repo.rename(world.top / "moved")
+    gate.open()
+    result = result_of(server, job_id)
+
+    assert result["headline"] == "verify did not finish; 1 file, +1 -1; not applied"
