@@ -24,6 +24,7 @@ from cic.sandbox.namespace import CannotMount, Mount, make_namespace
 from cic.sandbox.plain import working_folder
 from cic.sandbox.reach import Reach
 from cic.sandbox.request import SandboxRequest
+from cic.scratch.carry_over import upper_layer
 from cic.scratch.fill import Copy
 from cic.scratch.git_dir import borrow
 from cic.scratch.start import Start
@@ -117,7 +118,7 @@ class _Plan:
         self.access: dict[Path, Access] = dict.fromkeys((_TEMP, _SHARED_MEMORY), "write")
         self.variables: dict[str, str] = {}
         self.trial = PRIVATE / "trial"
-        scratch.layers.mkdir()
+        scratch.layers.mkdir(exist_ok=True)
         scratch.temp.mkdir()
         scratch.temp.chmod(0o1777)
         self._bind(scratch.temp, _TEMP)
@@ -134,12 +135,14 @@ class _Plan:
         # Each writable entry costs every command five mounts. In the private home, a cache is none.
         movable = {real(at): reach.listed.usual_names[at] for at in reach.listed.movable}
         for path in filter(Path.is_dir, movable.keys() & {*reach.caches}):
-            self._overlay(path, self._new_folder(), target=_TEMP / HOME_NAME / movable[path])
+            self._overlay(
+                path, upper_layer(scratch, path), target=_TEMP / HOME_NAME / movable[path]
+            )
         caches = [at for at in reach.caches if is_mountable(at) and at not in movable]
         for path in caches:
             self.access[path] = "write" if path.is_dir() else "read"
             if path.is_dir():
-                self._overlay(path, self._new_folder())
+                self._overlay(path, upper_layer(scratch, path))
 
         own = (real(home()), codex_home(), scratch.path)
         covering = [at for at in reach.readable if any(holds(at, path) for path in own)]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import trio
 
+from cic.base.digest import short_digest
 from cic.base.files import read_or_empty, remove
 from cic.base.paths import holds, under
 from cic.git.command import split
@@ -21,6 +22,13 @@ from cic.scratch.checkout import Scratch
 _OPAQUE = "user.overlay.opaque"  # Marks a folder that hides the one below it.
 
 
+def upper_layer(scratch: Scratch, folder: Path) -> Path:
+    """Make the folder that takes a run's writes to a cache or environment outside the project."""
+    upper = scratch.layers / f"over-{short_digest(str(folder))}"
+    upper.mkdir(exist_ok=True)
+    return upper
+
+
 def carry_over(source: Scratch, target: Scratch, layers: Container[bytes]) -> None:
     """Call it in a thread. `layers` are the folders that become an overlay's upper layer."""
     carrier = Carrier(source, target)
@@ -28,6 +36,9 @@ def carry_over(source: Scratch, target: Scratch, layers: Container[bytes]) -> No
         old, new = under(source.tree, name), under(target.tree, name)
         if all(map(is_folder, (old, new))):
             carrier.carry(old, new, is_layer=name in layers)
+    for old in source.layers.glob("over-*"):
+        (new := target.layers / old.name).mkdir(parents=True)
+        carrier.carry(old, new, is_layer=True)
     if carrier.has_copied:
         # The run may have built from a file and then restored it. That output is not fresh.
         for name in split(target.manifest.read_bytes()):

@@ -53,10 +53,10 @@ def test_ignored_files_and_caches_are_there_and_writable_and_the_users_stay(
         cat dist/app target/lib ~/.cache/go-build/entry > seen && rm -r dist target/many
         echo x | tee -a target/lib big.bin ~/.cache/go-build/entry {world.home}/.m2/repository/jar
         echo 'print()' > data/load.py"""
-    check = "test -e dist -a ! -e target/many && tail -qc2 target/lib"
+    check = "test -e dist -a ! -e target/many && tail -qc2 target/lib ~/.m2/repository/jar"
     result = verified(in_process_server(), check, work)
 
-    assert result["verification"]["output_tail"] == "x\n"
+    assert result["verification"]["output_tail"] == "x\nx\n"
     assert result["patch"]["files"] == ["data/load.py", "seen"]
     assert "+small\n+large\n+cached\n" in result["diff"]
     assert [entry["path"] for entry in result["not_in_patch"]] == ["target/lib"]
