@@ -101,7 +101,7 @@ async def test_consuming_deletes_only_what_was_delivered_whole(autojump_clock, m
 async def test_a_damaged_record_is_reported_for_that_job_alone(
     autojump_clock, mock_clock_server, damage
 ):
-    server = mock_clock_server()
+    server = mock_clock_server(job_ttl=86_400)
     good, bad = await server.finish(), await server.finish()
     record = server.store.jobs / bad / "record.json"
     if isinstance(damage, dict):

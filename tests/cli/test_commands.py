@@ -98,7 +98,7 @@ def test_a_background_delegate_is_listed_watched_and_applied(world):
     assert b"verify failed (exit 3): echo broken; exit 3\n  broken\n" in watched.stdout
     assert listed.stdout.decode().splitlines()[0].split()[1:3] == ["delegate", "done"]
     assert (world.repo / "a.txt").read_text() == "one\n"
-    assert b"unstaged:\n  a.txt" in world.cic("apply", job).stdout
+    assert b":\n  a.txt\nOn this patch, verify failed (exit 3)" in world.cic("apply", job).stdout
     assert (world.repo / "a.txt").read_text() == "one\n\ttwo\n"
 
 

@@ -2,6 +2,7 @@ import pytest
 
 from cic.cli.render import show
 from cic.cli.text import duration
+from cic.contract.results import Applied
 
 
 @pytest.mark.parametrize(
@@ -15,7 +16,11 @@ def test_durations_show_their_two_largest_units(seconds, text):
 def test_escapes_never_reach_the_terminal_and_long_lists_are_cut(capsys):
     files = ["\x1b]0;title\x07name\r", *(f"file{n}" for n in range(40))]
 
-    show({"ok": True, "already_applied": False, "root": "/r", "files": files})
+    show(
+        Applied(
+            job_id="j", root="/r", files=files, already_applied=False, state="applied"
+        ).envelope()
+    )
 
     lines = capsys.readouterr().out.split("\n")
     assert lines[1] == "  name"

@@ -185,6 +185,8 @@ def test_a_patch_outlives_the_cap_until_applied_and_then_nothing_is_left(
 
     until(lambda: kept() == {job_id, newest})
     assert server.call("codex_apply", job_id=job_id)["ok"]
+    until(lambda: kept() == {job_id})  # It was used last, and its apply can be undone.
+    newest = server.call("codex_review_changes")["meta"]["job_id"]
     until(lambda: kept() == {newest})
     assert not list(world.state.rglob("objects"))
 
