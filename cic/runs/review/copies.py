@@ -109,14 +109,13 @@ def _linked_skills(start: Start) -> list[bytes]:
 async def writable_copy(
     job: JobContext, env: JobEnv, used: Copy, start: Start, commit: str
 ) -> AsyncIterator[Copy]:
-    """Close `used`, and open a clean copy of `commit` in its place, so that one tree serves all.
-
-    It has no ALLOW_HOSTS, which is for delegates: the code under review may be a stranger's.
-    """
+    """Close `used`, and open a clean copy of `commit` in its place, so that one tree serves all."""
     await used.launch.aclose()
     await in_thread(sweep, used.scratch)
-    settings = env.settings.replace(allow_hosts=())
-    request = SandboxRequest(used.scratch, start, job.spec.meta.isolation, job.spec.roots, commit)
+    settings, spec = env.settings, job.spec
+    request = SandboxRequest(
+        used.scratch, start, spec.meta.isolation, spec.roots, commit, is_foreign=True
+    )
     launch, _ = await open_in_best_mode(request, Checks(settings, Store(settings.state_dir)))
     launch.default_model = used.launch.default_model
     try:
