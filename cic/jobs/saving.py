@@ -92,7 +92,7 @@ async def _capture(
         path = folder.side_patches / f"{number}-{work.kind}.patch"
         await write_patch(view, work.before, work.after, path)
         entries.append(NotInPatch(path=work.name, reason=work.kind, saved_at=shown(bytes(path))))
-    entries += [NotInPatch(path=name, reason=kind) for name, kind in history.unreadable.items()]
+    entries += [NotInPatch(path=name, reason=kind) for name, kind in history.unsaved.items()]
     _write_listing(folder, entries + captured.uncarried)
     now.save(folder)
     for name, value in now:

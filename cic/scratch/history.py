@@ -23,6 +23,7 @@ from cic.contract.errors import Failure
 from cic.git import index
 from cic.git.files import is_file, is_folder
 from cic.git.shadow import Shadow, quoted
+from cic.git.snapshot import MAX_UNTRACKED_BYTES
 from cic.scratch.checkout import Scratch
 
 log = logging.getLogger(__name__)
@@ -51,8 +52,8 @@ class History:
     moved_to: str | None = None
     has_checked_out: bool = False
     side_work: list[SideWork] = field(default_factory=list)
-    # Stashes and branches that could not be read, each with its kind.
-    unreadable: dict[str, str] = field(default_factory=dict)
+    # Stashes, branches and files of theirs that could not be saved, each with its reason.
+    unsaved: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -114,9 +115,9 @@ class _Reader:
             kind: Literal["stash", "branch"] = "stash" if name in stashes else "branch"
             try:
                 if number >= _MOST_SAVED:
-                    history.unreadable[name] = kind
+                    history.unsaved[name] = kind
                 elif span := await (self._stash if kind == "stash" else self._branch)(tips[name]):
-                    before, after = await self._copy(*span)
+                    before, after = await self._copy(*await self._less_large(name, *span, history))
                     history.side_work += [
                         SideWork(kind=kind, name=name, before=before, after=after)
                     ]
@@ -124,7 +125,7 @@ class _Reader:
                 if failure.error.code == "store_unavailable":
                     raise
                 log.warning("cannot read Codex's %s: %s", name, failure)
-                history.unreadable[name] = kind
+                history.unsaved[name] = kind
         return history
 
     async def _made_by_codex(self, commits: Collection[str]) -> set[str]:
@@ -162,6 +163,21 @@ class _Reader:
                 fork = shared
         before = await self._tree(fork) if fork else await index.edited_tree(self._git, None, [])
         return before, await self._tree(tip)
+
+    async def _less_large(
+        self, name: str, before: str, after: str, history: History
+    ) -> tuple[str, str]:
+        """Leave out, and name, each file that is too large for a patch or whose object is gone."""
+        changes = [c for c in await index.tree_changes(self._git, before, after) if c.new.or_none()]
+        request = b"".join(change.new.oid + b"\n" for change in changes)
+        rows = await self._git("cat-file", "--batch-check=%(objectsize)", stdin=request)
+        dropped = []
+        for change, size in zip(changes, rows.splitlines(), strict=True):
+            if not size.isdigit() or int(size) > MAX_UNTRACKED_BYTES:
+                reason = "too_large" if size.isdigit() else "not_representable"
+                history.unsaved[f"{name}:{shown(change.path)}"] = reason
+                dropped.append(change.old)
+        return before, await index.edited_tree(self._git, after, dropped)
 
     async def _copy(self, *trees: str) -> tuple[str, ...]:
         """Copy trees into the shadow. Unpacking hashes each object anew, so none is forged."""

@@ -41,7 +41,7 @@ async def apply(call: Call, request: ApplyRequest) -> Applied:
         named = None  # An `apply_command` from before the repository moved.
     record = await _ended(call, request.job_id, named)
     record = await _ended(call, record.best, named) if record.best else record
-    job = store.folder(record.job_id)
+    job, call.meta = store.folder(record.job_id), call.meta.replace(job_id=record.job_id)
     baseline = Baseline.load(job)
     if record.edits_stranded:
         message = "That job's edits are not stored yet. Its result says why, and where they are."

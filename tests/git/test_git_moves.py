@@ -116,6 +116,7 @@ def test_every_stash_and_a_detached_commit_are_saved(bench):
     "damage",
     [
         "rm -r $G/objects",
+        "o=$(git rev-parse stash^3:s); rm $G/objects/$(echo $o | sed 's,..,&/,') < /dev/null",
         "rm $G/HEAD $G/logs/HEAD; mkfifo $G/HEAD $G/logs/HEAD $G/refs/heads/x",
         "echo junk | tee $G/config $G/packed-refs $G/refs/stash $G/logs/refs/stash",
         "for o in $G/objects/??/*; do chmod +w $o; echo junk > $o; done",
@@ -127,6 +128,14 @@ def test_a_damaged_git_directory_costs_no_edit(bench, damage):
     )
 
     assert run.result.patch.files == ["c", "f"]
+
+
+def test_a_huge_file_in_a_stash_is_only_named(bench):
+    run = bench.delegate("echo s > s; head -c 70000000 /dev/zero > log; git stash -qu; echo > e")
+
+    assert run.result.patch.files == ["e"]
+    assert run.uncarried == {"stash@{0}": "stash", "stash@{0}:log": "too_large"}
+    assert saved(run)["stash@{0}"].count("diff --git") == 1
 
 
 def test_codexs_refs_cannot_name_another_repositorys_objects(world, bench):
@@ -141,6 +150,8 @@ def test_codexs_refs_cannot_name_another_repositorys_objects(world, bench):
 
 
 def test_a_stash_around_a_test_works_in_the_real_sandbox(world, in_process_server):
+    write(world.home, {".config/git/ignore": "global*\n"})
+    write(world.repo, {"global.txt": "", **{f"global/{n}": "" for n in range(1100)}})
     os.symlink("private", world.repo / ".agents")
     world.commit({".gitignore": "build/\n", "tracked.pem": "x\n", "private/x": "x\n"})
     write(world.repo, {".env": "K=1\n", "new/.env": "K=2\n", "node_modules/a/i.js": "1"})
