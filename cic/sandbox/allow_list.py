@@ -46,6 +46,8 @@ _CACHES = (
 )
 _PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
 _ENVIRONMENT_SIGNS = ("pyvenv.cfg", "conda-meta")
+# These mark an installation even inside a checkout, as pyenv's and nvm's are.
+_RUNTIME_SIGNS = (*_ENVIRONMENT_SIGNS, "lib/python*/os.py", "include/node/node.h")
 _PREFIX_SIGNS = ("lib", "lib64", "libexec", "versions", "installs")
 _MOST_LINK_HOPS = 8
 _NOT_NOTES = {*CODEX_RECORDS, "memories", "worktrees"}
@@ -165,8 +167,9 @@ def _prefix(folder: Path) -> Path | None:
     parent = folder.parent
     if folder.name not in _PROGRAM_FOLDERS or _holds_home(parent):
         return None
-    if any(os.path.exists(parent / sign) for sign in _ENVIRONMENT_SIGNS):
-        return parent
+    with contextlib.suppress(OSError):
+        if any(any(parent.glob(sign)) for sign in _RUNTIME_SIGNS):
+            return parent
     is_installation = any(os.path.isdir(parent / sign) for sign in _PREFIX_SIGNS)
     return parent if is_installation and not _is_in_a_project(parent) else None
 

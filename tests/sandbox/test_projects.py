@@ -123,3 +123,16 @@ def test_a_toolchain_in_the_home_folder_with_a_cache_that_it_writes(world, in_pr
     world.commit({"source": "good\n"})
 
     assert_agrees(world, in_process_server(), "tool", "source", in_plain=False)
+
+
+def test_a_python_installed_inside_a_checkout_is_readable_whole(world, in_process_server):
+    manager = world.top / "pyenv"
+    python = "versions/3/bin/python3"
+    files = {python: '#!/bin/sh\ncat "$(dirname "$(realpath "$0")")"/../lib/*/os.py\n'}
+    write(manager, files | {"versions/3/lib/python3.11/os.py": "its own library", ".git/HEAD": ""})
+    (manager / python).chmod(0o755)
+    write(world.repo, {".venv/pyvenv.cfg": "", ".venv/.gitignore": "*", ".venv/bin/activate": ""})
+    (world.repo / ".venv/bin/python").symlink_to(manager / python)
+    plan = in_process_server().call("codex_delegate_dry_run", task="x", verify=".venv/bin/python")
+
+    assert plan["verification"]["output_tail"] == "its own library"
