@@ -9,13 +9,14 @@ import trio
 from cic.actors.services import Services
 from cic.actors.status import open_sandbox
 from cic.actors.worktree import LeaseTree, ReturnTree
-from cic.base.tasks import logging_errors
+from cic.base.tasks import in_thread, logging_errors
 from cic.codex.launch import Launch
 from cic.contract.common import Isolation
 from cic.jobs.thread import Copy
 from cic.sandbox.request import SandboxRequest
 from cic.scratch.pool import Lease
 from cic.scratch.start import FolderStart
+from cic.scratch.sweep import sweep
 
 
 class Copies:
@@ -61,6 +62,20 @@ class Copies:
             yield await own.open(start, commit, tree)
         finally:
             await own.aclose()
+
+    @contextlib.asynccontextmanager
+    async def foreign(self, used: Copy, start: FolderStart, commit: str) -> AsyncIterator[Copy]:
+        await used.launch.aclose()
+        await in_thread(sweep, used.scratch)
+        request = SandboxRequest(
+            used.scratch, start, self._isolation, self._roots, commit, is_foreign=True
+        )
+        launch = await open_sandbox(self._services, request)
+        launch.default_model = used.launch.default_model
+        try:
+            yield Copy(used.scratch, launch)
+        finally:
+            await launch.aclose()
 
     async def aclose(self) -> None:
         with trio.CancelScope(shield=True):

@@ -350,6 +350,11 @@ class JobActor:
     ) -> contextlib.AbstractAsyncContextManager[Copy]:
         return self._copies.temporary(start, commit, tree)
 
+    def foreign_copy(
+        self, used: Copy, start: FolderStart, commit: str
+    ) -> contextlib.AbstractAsyncContextManager[Copy]:
+        return self._copies.foreign(used, start, commit)
+
     async def start_child(self, run: RunKind[Any], rivals: list[str]) -> Child:
         own = self._job.spec
         meta = own.meta.replace(job_id=run.env.folder.job_id)

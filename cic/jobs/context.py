@@ -39,6 +39,9 @@ class Host(Protocol):
     def temporary_copy(
         self, start: FolderStart, commit: str | None, tree: str | None
     ) -> contextlib.AbstractAsyncContextManager[Copy]: ...
+    def foreign_copy(
+        self, used: Copy, start: FolderStart, commit: str
+    ) -> contextlib.AbstractAsyncContextManager[Copy]: ...
     async def start_child(self, run: Any, rivals: list[str]) -> Child: ...
     async def wait_for_quota(self, run: Run, until: float) -> None: ...
 
@@ -85,6 +88,15 @@ class JobContext:
         async with self._host.temporary_copy(start, commit, tree) as copy:
             self.copies.append(copy)
             yield copy
+
+    def foreign_sandbox(
+        self, used: Copy, start: FolderStart, commit: str
+    ) -> contextlib.AbstractAsyncContextManager[Copy]:
+        """Close `used`, and open a clean, writable copy of `commit` in its tree.
+
+        It has no ALLOW_HOSTS, since code under review may be a stranger's.
+        """
+        return self._host.foreign_copy(used, start, commit)
 
     async def start_child(self, run: Any, rivals: list[str]) -> Child:
         """Start a run kind as a job of its own, which cannot outlive this one."""

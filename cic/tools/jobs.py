@@ -176,8 +176,7 @@ async def job_steer(call: Call, request: SteerRequest) -> JobStatus:
     undelivered = "".join(folder.read_corrections().values())
     refuse_oversized(services.settings, message=undelivered + request.message)
     if not (view.is_running and folder.add_correction(request.message)):
-        message = (
-            f'That job has finished. Send the message in a new run, with follow_up="{job_id}".'
-        )
+        state = "has its answer, and is ending" if view.is_running else "has finished"
+        message = f'That job {state}. Send the message in a new run, with follow_up="{job_id}".'
         raise Failure("invalid_arguments", message, field="job_id", arguments={"follow_up": job_id})
     return describe(services.store, view)

@@ -146,7 +146,8 @@ def test_an_npm_workspace_imports_the_edited_copy(world, in_process_server):
     world.run("npm", "install", "--offline", "--no-audit", "--no-update-notifier")
     write(world.repo, {"node_modules/third/index.js": "module.exports = 'third'"})
     before = everything(world.repo)
-    edit = "echo \"module.exports = 'new'\" > packages/lib/index.js; echo >> node_modules/third/index.js"
+    edit = "echo \"module.exports = 'new'\" > packages/lib/index.js"
+    edit += "; echo >> node_modules/third/index.js"
     verify = "node -p \"require('@demo/lib') + require('third')\" && node_modules/.bin/say"
     result = in_process_server().call("codex_delegate", task=script({"sh": edit}), verify=verify)
 

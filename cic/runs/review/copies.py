@@ -1,9 +1,8 @@
 """Making Codex's copy hold a reviewed revision, with nothing that the snapshot withholds."""
 
-import contextlib
 import os
 import re
-from collections.abc import AsyncIterator, Collection
+from collections.abc import Collection
 from dataclasses import replace
 
 from cic.base.paths import holds, inside_any, is_within, real
@@ -11,19 +10,11 @@ from cic.base.tasks import in_thread
 from cic.contract.errors import Failure
 from cic.git import index
 from cic.git.index import GITLINK, Change, Entry
-from cic.jobs.context import JobContext
-from cic.jobs.env import JobEnv
-from cic.jobs.thread import Copy
 from cic.runs.review.plan import ReviewPlan
 from cic.runs.review.target import ON_DISK, borrowing
-from cic.sandbox.checks import Checks
-from cic.sandbox.open import open_in_best_mode
-from cic.sandbox.request import SandboxRequest
 from cic.scratch.checkout import starting_commit
 from cic.scratch.start import Start
-from cic.scratch.sweep import sweep
 from cic.secrets.files import is_secret_file
-from cic.store.store import Store
 
 # Codex takes skills from these, as instructions.
 _CODEX_FOLDER = re.compile(rb"(?i)(^|/)\.(agents/skills(/|\Z)|agents\Z|codex(/|\Z))")
@@ -103,22 +94,3 @@ def _linked_skills(start: Start) -> list[bytes]:
     skills = [real(at) for folder in folders for at in (folder, *folder.glob("*"))]
     inside = (at for at in skills if holds(start.root, at.parent) and at.is_dir())
     return [os.fsencode(at.relative_to(start.root)) for at in inside]
-
-
-@contextlib.asynccontextmanager
-async def writable_copy(
-    job: JobContext, env: JobEnv, used: Copy, start: Start, commit: str
-) -> AsyncIterator[Copy]:
-    """Close `used`, and open a clean copy of `commit` in its place, so that one tree serves all."""
-    await used.launch.aclose()
-    await in_thread(sweep, used.scratch)
-    settings, spec = env.settings, job.spec
-    request = SandboxRequest(
-        used.scratch, start, spec.meta.isolation, spec.roots, commit, is_foreign=True
-    )
-    launch, _ = await open_in_best_mode(request, Checks(settings, Store(settings.state_dir)))
-    launch.default_model = used.launch.default_model
-    try:
-        yield Copy(used.scratch, launch)
-    finally:
-        await launch.aclose()

@@ -20,7 +20,7 @@ from cic.runs.kind import RunKind
 from cic.runs.review import answers
 from cic.runs.review.answers import PassAnswer
 from cic.runs.review.confirm import WORTH_CONFIRMING, Confirmer
-from cic.runs.review.copies import before_and_after, reviewed_tree, writable_copy
+from cic.runs.review.copies import before_and_after, reviewed_tree
 from cic.runs.review.history import PastReview, is_stale, last_review
 from cic.runs.review.locations import locate, unlocated
 from cic.runs.review.plan import DIFF_FILE, ReviewPlan, plan_review
@@ -122,7 +122,7 @@ class Review(RunKind[ReviewRequest]):
         notes.append(stopped := "The check of the findings did not finish.")
         try:
             commits = await before_and_after(start, self._plan, self._tree)
-            confirmer = Confirmer(job, partial(writable_copy, job, self.env, copy, start), *commits)
+            confirmer = Confirmer(job, partial(job.foreign_sandbox, copy, start), *commits)
             context = self.request.extra_context
             room = self.env.settings.max_input_bytes - len((context or "").encode())
             await confirmer.confirm(findings, context, room * 9 // 10)
