@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator
 
-from cic.cli.render_apply import applied_lines, with_expiry
+from cic.cli.render_apply import applied_lines
 from cic.cli.render_jobs import job_list_lines, job_state
 from cic.cli.render_log import edit_lines, log_lines
 from cic.cli.render_run import answer_lines, plan_lines
@@ -56,7 +56,7 @@ def envelope_lines(envelope: Envelope) -> Iterator[Line]:
         "summary": answer_lines,
         "prompt_bytes": plan_lines,
         "codex_found": _status,
-        "jobs": lambda listing: job_list_lines(with_expiry(listing)),
+        "jobs": job_list_lines,
         "already_applied": applied_lines,
         "steps": log_lines,
         "stat": edit_lines,

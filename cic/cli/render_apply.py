@@ -1,10 +1,9 @@
-"""An apply, an undo, a discard or an expiry, drawn for people."""
+"""An apply, an undo or a discard, drawn for people."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from cic.cli.render_run import listed
-from cic.cli.text import Line, duration, line
+from cic.cli.text import Line, line
 from cic.contract.budget import Envelope
 
 
@@ -30,15 +29,3 @@ def applied_lines(done: Envelope) -> Iterator[Line]:
         yield from listed("Still pending", done["pending"])
     for note in done["notes"]:
         yield line((note, "yellow"))
-
-
-def with_expiry(listing: Envelope) -> Envelope:
-    """Add to each listed job's headline when JOB_TTL will delete it."""
-
-    def dated(job: Envelope) -> Envelope:
-        if not job["expires_at"]:
-            return job
-        left = (datetime.fromisoformat(job["expires_at"]) - datetime.now(UTC)).total_seconds()
-        return job | {"headline": f"{job['headline']}; expires in {duration(max(0, left))}"}
-
-    return listing | {"jobs": [*map(dated, listing["jobs"])]}

@@ -33,7 +33,11 @@ def job_list_lines(envelope: Envelope) -> Iterator[Line]:
         unread = "unread  " if job["unread"] else ""
         title = _clipped(job["title"], width - len(start + state + age + unread))
         yield line((start, "bold"), (state, style), (age, "dim"), (unread, "yellow"), title)
-        yield from headline_rows(job["headline"], " " * _ID_CELLS)
+        headline = job["headline"]
+        if job["expires_at"]:
+            left = (datetime.fromisoformat(job["expires_at"]) - datetime.now(UTC)).total_seconds()
+            headline += f"; expires in {duration(max(0, left))}"
+        yield from headline_rows(headline, " " * _ID_CELLS)
     if more := envelope["total"] - len(jobs):
         yield line((f"and {more} more; --limit {envelope['total']} lists them all", "dim"))
 

@@ -19,7 +19,7 @@ from cic.contract.results import Delegate
 from cic.git.apply import is_untouched
 from cic.git.index import tree_changes
 from cic.jobs.apply_command import apply_command
-from cic.jobs.baseline import Baseline as Baseline
+from cic.jobs.baseline import Baseline
 from cic.jobs.preview import Preview, make_preview
 from cic.jobs.saving import notes_on, save
 from cic.scratch.checkout import Scratch

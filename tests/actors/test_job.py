@@ -11,7 +11,7 @@ from cic.actors.dispatch import MAX_WAITING
 from cic.actors.job import Shutdown
 from cic.base.tasks import together
 from cic.contract.errors import Failure
-from cic.jobs.edits import Baseline
+from cic.jobs.baseline import Baseline
 from cic.jobs.recovery import store_ending
 from cic.tools.jobs import HEARTBEAT_SECONDS
 from tests.support.mock_clock import THREAD, fake_run, raising, with_thread

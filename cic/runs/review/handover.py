@@ -1,6 +1,6 @@
 """What a delegate takes over from the review that it follows."""
 
-from cic.jobs.edits import Baseline
+from cic.jobs.baseline import Baseline
 from cic.jobs.env import JobEnv
 from cic.runs.review.history import PastReview, followed_jobs
 from cic.runs.review.prompts import findings_for_delegate

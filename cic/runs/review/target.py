@@ -18,7 +18,7 @@ from cic.git.overlooked import flagged_edits, staged_paths
 from cic.git.repository import Repository, discover
 from cic.git.shadow import Shadow
 from cic.git.snapshot import Selection, Snapshot, snapshot_index, take_snapshot
-from cic.jobs.edits import Baseline
+from cic.jobs.baseline import Baseline
 from cic.jobs.env import JobEnv
 from cic.project_file import read_project_file
 from cic.scratch.withheld import withheld_paths
