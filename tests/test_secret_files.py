@@ -53,5 +53,5 @@ def test_home_stores_hide_credentials_but_no_toolchain():
 
     for path in (".ssh/id_rsa", ".aws/credentials", ".cargo/credentials.toml", ".claude.json"):
         assert hidden(path)
-    for path in (".cargo/bin", ".claude/worktrees", ".zshenv", ".local/bin", ".m2/repository"):
+    for path in (".cargo/bin", ".claude/worktrees", ".local/bin", ".m2/repository"):
         assert not hidden(path)

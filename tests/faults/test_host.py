@@ -73,7 +73,9 @@ def test_background_jobs_outlive_the_host_and_foreground_work_is_kept(
 
     assert server.process.wait(30) == -(how or 0)
     successor = in_process_server()
-    foreground = successor.call("codex_job_list")["jobs"][0]["job_id"]
+    [foreground] = {job["job_id"] for job in successor.call("codex_job_list")["jobs"]} - {
+        behind["job_id"]
+    }
     stopped = successor.call("codex_job_result", job_id=foreground, wait_seconds=30)
     assert stopped["error"]["code"] == "job_cancelled"
     assert_has_the_edit(stopped, partial=True)

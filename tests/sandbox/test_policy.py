@@ -81,7 +81,7 @@ def test_a_policys_own_denials_are_merged(world, model):
         world, {"codex/requirements.toml": f"[permissions.filesystem]\ndeny_read = {denied}"}
     ) as cic:
         done = cic("delegate", "--json", "--verify", reads, script({"sh": reads}))
-        assert cic("review").returncode == 1
+        assert (review := cic("review")).returncode == 1, review.stderr.decode()
 
     result = json.loads(done.stdout)
     assert read_of(hidden + shown, result["verification"]["output_tail"]) == shown

@@ -79,7 +79,7 @@ def test_errors_say_what_would_be_accepted(in_process_server, world):
     allowed = {
         problem["field"]: problem["allowed_values"] for problem in choice["invalid_arguments"]
     }
-    assert allowed["scope"] == ["working_tree", "staged", "branch", "commit"]
+    assert allowed["scope"] == ["working_tree", "staged", "branch", "commit", "since_base"]
     assert "paths" in allowed["verbose"]
     assert (size["limit_bytes"], size["actual_bytes"]) == (200_000, 200_001)
     assert roots["candidate_roots"] == [str(world.repo)]

@@ -88,7 +88,7 @@ class Home:
         self._install_step(project.fetch, root)
         write(root, project.files | {".env": "API_TOKEN=made-up\n"})
         with (root / ".gitignore").open("a") as file:
-            print("", ".env", *project.ignore.split(), sep="\n", file=file)
+            print("", "/.env", *project.ignore.split(), sep="\n", file=file)
         # Some builds take their version from a tag.
         self._install_step("git init; git add -A; git commit -m Import; git tag v1.99.0", root)
         self._install_step(project.install, root)

@@ -23,7 +23,7 @@ PROJECTS = [
         install="uv venv && uv pip install -e '.[brotli,cli,http2,socks,zstd]'"
         " pytest trio trustme uvicorn 'chardet<6'",
         test=".venv/bin/pytest -q -m 'not network' tests/client",
-        edit=Edit("httpx/_client.py", '"keep-alive"', '"close"'),
+        edit=Edit("httpx/_client.py", 'b"Accept": b"*/*"', 'b"Accept": b"text/*"'),
     ),
     Project(
         name="pluggy",
@@ -189,8 +189,8 @@ PROJECTS = [
         about="cachetools 5.5.2, `tox`, which builds and installs the package on each run",
         fetch="sdist cachetools 5.5.2",
         ignore=f"{PYTHON} .tox/ .coverage",
-        install="uv tool install tox && tox -e py",
-        test="tox -e py",
+        install="uv tool install tox && tox -e py -x testenv.package=wheel",
+        test="tox -e py -x testenv.package=wheel",
         edit=Edit("src/cachetools/keys.py", "_HashedTuple(args)", "_HashedTuple()"),
     ),
     Project(
@@ -206,7 +206,7 @@ PROJECTS = [
     Project(
         name="flask",
         about="Flask 3.1.2, `.venv`, under pytest-xdist",
-        fetch="sdist flask 3.1.2 && rm -f uv.lock",
+        fetch="sdist flask 3.1.2; rm -f uv.lock",
         ignore=PYTHON,
         install="uv venv && uv pip install -e '.[async,dotenv]' 'pytest<9' pytest-xdist"
         " 'click<8.3'",
