@@ -68,6 +68,9 @@ def _overlay(
         _mount(b"overlay", target, b"overlay", 0, options)
     except OSError:  # It holds other mounts, or its file system cannot be a layer.
         return False
+    # The kernel makes these unreadable, and Codex stops if a policy's glob leads it to one.
+    for folder, _, _ in os.walk(work):
+        os.chmod(folder, 0o700)
     return True
 
 

@@ -24,7 +24,7 @@ _USUAL = ("node_modules", ".venv", "venv", "vendor")
 # Folders, relative to the lent one, whose own entries can point back at the source.
 _OPENED = re.compile(r"\.bin|@[^/]+|bin|lib(64)?(/[^/]+(/site-packages)?)?|composer")
 _POINTERS = re.compile(r"bin/.*|.*\.(pth|egg-link)|.*/_[^/]*editable[^/]*\.py|\.bin/.*")
-_PRIVATE_CACHES = re.compile(r"\.(cache|vite.*|lock)|.*/__pycache__")
+_PRIVATE_CACHES = re.compile(r"\.(cache|te?mp|vite.*|lock)|.*/__pycache__")
 _LARGEST_POINTER = 2**20
 
 

@@ -130,6 +130,8 @@ def _add_extras(
     lent = [p for p in start.dependencies if not is_withheld(p)] if mode == "plain" else []
     is_lent = is_within(lent)
     wanted = [path for path in (*start.snapshot.ignored, *start.extras) if not is_lent(path)]
+    if mode == "plain":  # Bytecode records the path of its source.
+        wanted = [path for path in wanted if not path.endswith((b"__pycache__/", b".pyc"))]
     lend(root, tree, lent)
     lfs = [p for p in start.lfs_files if is_file(under(root, p)) and not is_withheld(p)]
     pointers = {p: under(tree, p).read_bytes() for p in lfs if is_file(under(tree, p))}

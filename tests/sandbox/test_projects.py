@@ -136,3 +136,15 @@ def test_a_python_installed_inside_a_checkout_is_readable_whole(world, in_proces
     plan = in_process_server().call("codex_delegate_dry_run", task="x", verify=".venv/bin/python")
 
     assert plan["verification"]["output_tail"] == "its own library"
+
+
+def test_what_a_build_keeps_beside_its_packages_can_be_rewritten(world, in_process_server):
+    world.commit({".gitignore": "node_modules/\n__pycache__/\n"})
+    write(world.repo, {"node_modules/.tmp/app.tsbuildinfo": "old", "__pycache__/a.pyc": "path"})
+    # Bytecode holds the project's path, which is the copy's only where it is mounted.
+    check = "mkdir -p node_modules/.tmp && echo new > node_modules/.tmp/app.tsbuildinfo && ls"
+    plan = in_process_server().call("codex_delegate_dry_run", task="x", verify=check)
+
+    assert plan["verification"]["passed"]
+    assert ("__pycache__" in plan["verification"]["output_tail"]) == (MODE == "mounted")
+    assert (world.repo / "node_modules/.tmp/app.tsbuildinfo").read_text() == "old"
