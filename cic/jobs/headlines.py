@@ -2,10 +2,10 @@
 
 import contextlib
 
-from cic.contract.common import Attempt
+from cic.contract.common import Attempt, PatchState
 from cic.contract.errors import Failure
 from cic.contract.headline import counted
-from cic.store.patch_state import PatchState, in_words, patch_state
+from cic.store.patch_state import in_words, patch_state
 from cic.store.records import Record
 from cic.store.store import Store
 

@@ -90,7 +90,7 @@ class JobFolder:
 
     def shed(self, *more: str) -> None:
         """Delete what only a running job needs."""
-        for name in ("reserve", "tmp", "schema.json", *more):
+        for name in ("reserve", "tmp", *more):
             remove(self.path / name)
 
     def write_spec(self, arguments: dict[str, Any]) -> None:

@@ -2,10 +2,8 @@
 
 import contextlib
 
-from cic.contract import common
+from cic.contract.common import PatchState
 from cic.store.folder import JobFolder, PatchMark
-
-PatchState = common.PatchState
 
 # Applying a patch counts for more than anything that had taken its place.
 _MARKS: tuple[PatchMark, ...] = ("discarded", "applied", "partly_applied", "settled", "replaced")
