@@ -48,8 +48,10 @@ class Namespace:
         return [*nsenter, "/bin/sh", "-c", 'cd "$0" && exec "$@"', str(cwd)]
 
     async def aclose(self) -> None:
-        while self.descriptors:
-            await in_thread(os.close, self.descriptors.pop())  # The last one unmounts everything.
+        """Close the descriptors, also when cancelled. The last one unmounts everything."""
+        with trio.CancelScope(shield=True):
+            while self.descriptors:
+                await in_thread(os.close, self.descriptors.pop())
 
 
 def _nsenter() -> str:
