@@ -87,7 +87,7 @@ def test_a_cancelled_run_keeps_its_edits_and_continues_after_a_restart(
     server = in_process_server(cwd=world.repo / "sub")
     asked = server.call("codex_consult", question=script({"sh": "touch no"}), follow_up=job_id)
     assert model.was_sent("The first task.")
-    assert not list(world.top.rglob("no"))
+    assert not any("no" in files for _, _, files in os.walk(world.top))  # Trees are being swept.
 
     task = script({"sh": "cp first second"})
     revised = server.call("codex_delegate", task=task, follow_up=asked["meta"]["job_id"])
