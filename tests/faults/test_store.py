@@ -188,7 +188,7 @@ def test_a_patch_outlives_the_cap_until_applied_and_then_nothing_is_left(
     until(lambda: kept() == {job_id})  # It was used last, and its apply can be undone.
     newest = server.call("codex_review_changes")["meta"]["job_id"]
     until(lambda: kept() == {newest})
-    assert all(newest in path.parts for path in world.state.rglob("objects"))
+    until(lambda: all(newest in at for at, inner, _ in os.walk(world.state) if "objects" in inner))
 
 
 def test_a_very_deep_folder_harms_no_later_job_and_is_cleaned_up(world):
