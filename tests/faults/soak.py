@@ -149,7 +149,7 @@ class Soak:
             list(workers.map(self.job, range(jobs)))
         self.servers[1].close()
         until(lambda: set(world.processes()) == {self.steady, server.process.pid}, 60)
-        until(lambda: descriptors(self.steady) <= idle_descriptors)
+        until(lambda: descriptors(self.steady) == idle_descriptors)
 
         store = world.state / "cic"
         for litter in (store / "drafts").iterdir():  # Left by a kill, and cleared after a minute.
@@ -173,7 +173,7 @@ class Soak:
             **self.tally,
             "seconds": round(time.monotonic() - began),
             "MiB at 20%, 50% and 100%": memory,
-            "descriptors before, and at most after": idle_descriptors,
+            "descriptors before and after": idle_descriptors,
             "jobs kept": len(records),
             "trees kept": len(os.listdir(world.trees)),
         }
