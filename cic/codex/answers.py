@@ -10,7 +10,7 @@ from cic.contract.common import Confidence, Finding, Severity, Verdict
 
 T = TypeVar("T")
 
-_CODE_FENCE = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL)
+CODE_FENCE = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL)
 _LAST_BLOCK = "\n```json"
 _MOST_ITEMS = 1000
 LISTS = ("questions", "assumptions", "next_steps")
@@ -54,7 +54,7 @@ def parse_answer(text: str, clean: Callable[[str], str]) -> ParsedAnswer:
     is_after_words = bool(words) and text[0] not in "{[`" and '"summary"' in rest
     try:
         # The standard parser, because orjson cannot report a repeated key.
-        fenced = _CODE_FENCE.fullmatch(fence.lstrip() + rest if is_after_words else text)
+        fenced = CODE_FENCE.fullmatch(fence.lstrip() + rest if is_after_words else text)
         parsed = json.loads(fenced[1] if fenced else text, object_pairs_hook=merge_repeats)
     except (ValueError, RecursionError):
         return ParsedAnswer(shown, "prose" if text else "blank", shown)

@@ -12,11 +12,10 @@ import trio
 from cic.base.digest import short_digest
 from cic.base.files import write_atomically
 from cic.base.paths import relocate
-from cic.codex import pins, policy
+from cic.codex import pins
 from cic.codex.build import Build
 from cic.codex.pins import Sandbox, Turn
 from cic.contract.common import Omission, ScratchMode
-from cic.contract.errors import Failure
 
 
 @dataclass(frozen=True)
@@ -75,10 +74,6 @@ class Launch:
         shell = [shutil.which("bash") or "/bin/sh", "-c", "--", command]
         argv = [*self.codex.argv, *pins.sandbox_argv(self.build, self.sandbox, shell)]
         return Command(argv, {**self.codex.env, **self.helper_env}, self.codex.cwd)
-
-    def overridden_pin(self, warning: str) -> Failure | None:
-        """Say whether this warning from codex means that the turn must be stopped at once."""
-        return policy.overridden_pin(warning)
 
     def in_user_paths(self, text: str) -> str:
         """Rewrite the copy's paths as the user's own."""

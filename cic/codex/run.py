@@ -20,6 +20,7 @@ from cic.codex.events import Transcript
 from cic.codex.failures import startup_failure, turn_failure
 from cic.codex.launch import Command, Launch
 from cic.codex.pins import Turn
+from cic.codex.policy import overridden_pin
 from cic.codex.quota import Quota
 from cic.codex.rollout import Rollout, RolloutTail, read_rollout
 from cic.contract.common import Step, Usage
@@ -78,7 +79,7 @@ async def run_codex(
     """
     before = await in_thread(read_rollout, turn.resume) if turn.resume else Rollout()
     transcript, command = run.transcript, launch.turn_command(turn)
-    process = _Exec(launch, run, RolloutTail(turn.prompt, before.size), on_progress)
+    process = _Exec(run, RolloutTail(turn.prompt, before.size), on_progress)
     try:
         for _ in range(_MOST_STARTS):
             stderr = await process.run(command, interrupt)
@@ -105,8 +106,8 @@ async def run_codex(
 class _Exec:
     """Follows `codex exec` through its event stream and its rollout."""
 
-    def __init__(self, launch: Launch, run: Run, tail: RolloutTail, report: OnProgress) -> None:
-        self._launch, self._run, self._tail, self._on_progress = launch, run, tail, report
+    def __init__(self, run: Run, tail: RolloutTail, report: OnProgress) -> None:
+        self._run, self._tail, self._on_progress = run, tail, report
         self._transcript = run.transcript
         self._from_rollout: list[Step] = []
         self.was_interrupted = False
@@ -135,7 +136,7 @@ class _Exec:
         if not events:
             return
         warnings = self._transcript.warnings
-        if overridden := next(filter(None, map(self._launch.overridden_pin, warnings)), None):
+        if overridden := next(filter(None, map(overridden_pin, warnings)), None):
             self._run.failure = overridden
             self._linger.cancel()
         if self._transcript.has_ended:

@@ -6,7 +6,8 @@ from cic.contract.errors import Failure
 from cic.git.repository import Repository
 from cic.git.shadow import Shadow
 
-_NOBODY = {"name": "cic", "email": "cic@localhost"}
+# Who commits where the user has not said, and in cic's own commits.
+IDENTITY = {"name": "cic", "email": "cic@localhost"}
 
 
 def _refusal(name: str, why: str) -> Failure:
@@ -38,7 +39,7 @@ async def commit_as_user(
     """Commit `tree` in the shadow, by the user. No hook runs, and nothing is signed."""
     config, people = repository.config, {}
     for role in ("author", "committer"):
-        for key, fallback in _NOBODY.items():
+        for key, fallback in IDENTITY.items():
             variable = f"GIT_{role}_{key}".upper()
             configured = config.get(f"{role}.{key}") or config.get(f"user.{key}")
             people[variable] = os.environ.get(variable) or configured or fallback

@@ -136,13 +136,8 @@ def last_edits(store: Store, record: Record) -> JobFolder | None:
 
 def refuse_if_superseded(store: Store, followed: Record) -> None:
     """Refuse a job whose thread remembers later edits, since its files would lack them."""
-    later = []
-    for folder in store.folders():
-        with contextlib.suppress(Failure):
-            record = folder.read_record()
-            is_same_thread = record.meta.session_id == followed.meta.session_id
-            if is_same_thread and record.prompt_sent and record.started_at > followed.started_at:
-                later.append(record)
+    same_thread = (r for r in store.records() if r.meta.session_id == followed.meta.session_id)
+    later = [r for r in same_thread if r.prompt_sent and r.started_at > followed.started_at]
     if any(record.meta.tier == "propose" for record in later):
         newest = max(later, key=lambda record: record.started_at).job_id
         message = f'A later delegate has continued that thread. Pass follow_up="{newest}".'

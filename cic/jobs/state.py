@@ -1,5 +1,6 @@
 """A job's states, the rule for which ending wins, and a job as seen at one moment. No I/O."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Self
@@ -31,6 +32,13 @@ class Completion(Enum):
     NONE = auto()
     PART = auto()  # Codex has answered, but a review pass or `verify` is missing.
     ALL = auto()
+
+    @classmethod
+    def of(cls, completed: Sequence[bool]) -> "Completion":
+        """Judge a job by whether each of its threads has completed."""
+        if not any(completed):
+            return cls.NONE
+        return cls.ALL if all(completed) else cls.PART
 
 
 def winning_failure(

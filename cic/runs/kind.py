@@ -57,10 +57,7 @@ class RunKind(ABC, Generic[Q]):
         """Report all that was done, however far `perform` came."""
 
     def completion(self, job: JobContext) -> Completion:
-        completed = [thread.completed for thread in job.threads]
-        if not any(completed):
-            return Completion.NONE
-        return Completion.ALL if all(completed) else Completion.PART
+        return Completion.of([thread.completed for thread in job.threads])
 
     def describe(self, meta: Meta) -> Meta:
         """Add to `meta` what only this run kind knows."""

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from cic.base.files import read_or_empty, remove
 from cic.base.tasks import in_thread, together
+from cic.git.branch import IDENTITY
 from cic.git.command import join, split
 from cic.git.repository import Repository
 from cic.git.shadow import Shadow
-
-IDENTITY = {"name": "cic", "email": "cic@localhost"}
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ from cic.base.files import read_or_empty
 from cic.base.paths import is_within, real
 from cic.base.tasks import in_thread
 from cic.git import index
+from cic.git.branch import IDENTITY
 from cic.git.command import join, split
 from cic.git.shadow import config_text, lay_out, quoted
-from cic.scratch.checkout import IDENTITY, Scratch
+from cic.scratch.checkout import Scratch
 from cic.scratch.start import Start
 
 SCRATCH_BRANCH = "cic-scratch"

@@ -99,6 +99,14 @@ class Store:
             if _JOB_ID.fullmatch(path.name) and os.path.exists(f"{path}/lock")
         ]
 
+    def records(self) -> list[Record]:
+        """List the records that can be read."""
+        records = []
+        for folder in self.folders():
+            with contextlib.suppress(Failure):
+                records.append(folder.read_record())
+        return records
+
     def folder(self, job_id: str) -> JobFolder:
         return JobFolder(self.jobs / job_id)
 

@@ -16,20 +16,11 @@ from cic.jobs.moves import (
     starting_head,
 )
 from cic.store.records import Record
-from cic.store.store import Store
 from cic.tools.call import Call, own_folder
 
 
 def default_folder(call: Call) -> Path:
     return call.roots[0] if call.roots else Path(own_folder() or "/")
-
-
-def stored_records(store: Store) -> list[Record]:
-    records = []
-    for folder in store.folders():
-        with contextlib.suppress(Failure):
-            records.append(folder.read_record())
-    return records
 
 
 async def follow_move(call: Call, job_id: str, named: str | None = None) -> None:
@@ -52,7 +43,7 @@ async def follow_move(call: Call, job_id: str, named: str | None = None) -> None
 async def adopt_strays(call: Call, here: Path) -> None:
     """Move to `here` the jobs of each checkout that is gone, if a delegate shows it was its."""
     store, projects = call.services.store, set()
-    strays = await in_thread(lambda: [*filter(is_astray, stored_records(store))])
+    strays = await in_thread(lambda: [*filter(is_astray, store.records())])
     delegates = [one for one in strays if one.kind == "codex_delegate"]
     if delegates and (repository := await repository_at(here, call.services.settings)):
         folders = {one.job_id: store.folder(one.job_id) for one in delegates}

@@ -25,7 +25,7 @@ from cic.store.store import Store
 from cic.tools.call import Call
 from cic.tools.job_list import job_list
 from cic.tools.jobs import require_ended
-from cic.tools.moved import adopt_strays, default_folder, follow_move, stored_records
+from cic.tools.moved import adopt_strays, default_folder, follow_move
 
 
 async def apply(call: Call, request: ApplyRequest) -> Applied:
@@ -190,7 +190,7 @@ async def _latest(call: Call, request: ApplyWords) -> str:
     repository = await repository_at(here, call.services.settings)
     await adopt_strays(call, here)
     times: dict[str, tuple[bool, float]] = {}
-    for record in await in_thread(stored_records, store):
+    for record in await in_thread(store.records):
         job = store.folder(record.best or record.job_id)
         if not repository or record.state == "running":
             continue

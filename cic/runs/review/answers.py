@@ -1,17 +1,15 @@
 """From the answers of a review's passes to one set of findings, and the verdict that stands."""
 
 import json
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
-from cic.codex.answers import LISTS, ParsedAnswer, by_severity, parse_answer
+from cic.codex.answers import CODE_FENCE, LISTS, ParsedAnswer, by_severity, parse_answer
 from cic.contract.common import Confidence, Finding, ReviewFinding, Verdict
 from cic.contract.review import EarlierFinding
 
 GRAVE = ("critical", "high")
-_CODE_FENCE = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL)
 
 
 @dataclass
@@ -37,7 +35,7 @@ def split_off(text: str, key: str) -> tuple[str, list[Any]]:
         repeats |= len(dict(pairs)) < len(pairs)
         return dict(pairs)
 
-    fenced = _CODE_FENCE.fullmatch(text.strip())
+    fenced = CODE_FENCE.fullmatch(text.strip())
     try:
         whole = json.loads(fenced[1] if fenced else text, object_pairs_hook=as_object)
     except (ValueError, RecursionError):

@@ -48,15 +48,12 @@ async def _laid_over(
 ) -> str:
     """Give `tree` the files of `revision`, or `only` those, where Codex may have them."""
     shadow = start.shadow
-    git = shadow.git.with_env(GIT_INDEX_FILE=shadow.path / "reviewed.index")
     with borrowing(shadow, plan.shadow.objects):
-        changes = await index.tree_changes(git, tree, revision)
+        changes = await index.tree_changes(shadow.git, tree, revision)
         wanted = [change for change in changes if only is None or change.path in only]
         if not (entries := await in_thread(_entries, start, plan, changes, wanted)):
             return tree
-        await git("read-tree", tree)
-        await index.set_entries(git, entries)
-        await _pack(start, [made := await index.write_tree(git)])
+        await _pack(start, [made := await index.edited_tree(shadow.git, tree, entries)])
     return made
 
 
@@ -83,8 +80,7 @@ def _entries(
         is_absent = is_sparse(path) and path not in changed
         return not (is_hidden or is_absent or is_kept(path) or _CODEX_FOLDER.search(path))
 
-    entries = [change.new for change in wanted if is_taken(change.path)]
-    return sorted(entries, key=lambda entry: bool(entry.or_none()))
+    return [change.new for change in wanted if is_taken(change.path)]
 
 
 def _linked_skills(start: Start) -> list[bytes]:

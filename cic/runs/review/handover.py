@@ -11,7 +11,7 @@ def _followed_review(env: JobEnv, follow_up: str | None) -> PastReview | None:
     for folder in followed_jobs(env, follow_up):
         if past := PastReview.load(folder):
             return past
-        if (baseline := Baseline.load(folder)) and baseline.result not in (None, baseline.tree):
+        if (baseline := Baseline.load(folder)) and baseline.has_patch:
             break
     return None
 

@@ -132,10 +132,7 @@ class Review(RunKind[ReviewRequest]):
 
     def completion(self, job: JobContext) -> Completion:
         """Count the passes alone: a check that fails or is cancelled leaves the review whole."""
-        completed = [thread.completed for thread in self._passes]
-        if not any(completed):
-            return Completion.NONE
-        return Completion.ALL if all(completed) else Completion.PART
+        return Completion.of([thread.completed for thread in self._passes])
 
     def describe(self, meta: Meta) -> Meta:
         return self._plan.describe(meta) if self._plan else meta
