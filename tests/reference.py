@@ -15,6 +15,7 @@ from typing import Literal, get_args, get_origin
 from pydantic import BaseModel
 
 from cic.contract.errors import REMEDIES, ErrorResult
+from cic.contract.results import Plan, Stamped
 from cic.tools.table import TOOLS
 
 ROOT = Path(__file__).parents[1]
@@ -22,10 +23,15 @@ _FIELD = re.compile(
     r"(?m)^(?:    # (?P<above>.*)\n)?    (?P<name>\w+): .*?(?:  # (?P<beside>.*))?$"
 )
 _WORDS = {str: "text", int: "integer", float: "number", bool: "boolean", dict: "object"}
+_AS_IN_META = "As in `meta`."
 _INTRODUCTION = """# Result fields
 
-This page is generated from the models in `cic/contract`. The [reference](reference.md) says
+This page is generated from the models in `cic/contract`. The [reference](reference.md#tools) says
 which tool returns which result. A type that ends in `?` can be null.
+
+Every result has `ok`, which is true if the call succeeded. That says nothing about `verify` or a
+verdict. It also has [Meta](#meta)'s `fingerprint`: a run's result or an error in its `meta`, and
+any other at its top level.
 """
 
 
@@ -71,20 +77,32 @@ def _type(kind):
     return " or ".join(_type(x) for x in inner if x is not type(None)) + "?" * (type(None) in inner)
 
 
+def _names(fields):
+    return ", ".join(f"`{name}`" for name in fields)
+
+
 def _section(model, documented):
+    """Describe a model, less the fields that the introduction or another section explains."""
     base = next((parent for parent in model.__mro__[1:] if parent in documented), None)
     said, inherited = meanings(model), meanings(base) if base else {}
-    text = f"\n## {model.__name__}\n\n{inspect.getdoc(model)}"
+    own = [
+        name
+        for name in model.model_fields
+        if not (name == "ok" or (name == "fingerprint" and issubclass(model, Stamped)))
+        and (name not in inherited or inherited[name] != said[name])
+    ]
+    summary = "What both dry runs return." if model is Plan else inspect.getdoc(model)
+    text = f"\n## {model.__name__}\n\n{summary}"
     text += f" It has the fields of {_type(base)} too." if base else ""
-    if model is ErrorResult:
-        kept = [name for name in model.model_fields if not said[name]]
-        text += f" These mean what they do in a result: {', '.join(f'`{n}`' for n in kept)}."
-        inherited = dict.fromkeys(kept)
+    if in_meta := [name for name in own if said[name] == _AS_IN_META]:
+        text += f" These are as in [Meta](#meta): {_names(in_meta)}."
+    if kept := [name for name in own if model is ErrorResult and not said[name]]:
+        text += f" These are as in a run's result: {_names(kept)}."
     text += "\n\n| field | type | meaning |\n|---|---|---|\n"
-    for name, field in model.model_fields.items():
-        if name not in inherited or inherited[name] != said[name]:
+    for name in own:
+        if name not in in_meta + kept:
             assert said[name], f"{model.__name__}.{name} needs a comment that gives its meaning"
-            text += f"| `{name}` | {_type(field.annotation)} | {said[name]} |\n"
+            text += f"| `{name}` | {_type(model.model_fields[name].annotation)} | {said[name]} |\n"
     return text
 
 
@@ -111,9 +129,11 @@ def _fingerprint():
 def generated():
     """Give each file that has generated text, as it should be."""
     reference, common = ROOT / "docs/reference.md", ROOT / "cic/contract/common.py"
-    documented, tools = models(), "".join(map(_tool_row, TOOLS.values()))
+    documented = models()
+    documented.insert(documented.index(TOOLS["codex_dry_run"].result), Plan)
+    tools = "".join(_tool_row(tool) for tool in TOOLS.values() if not tool.background)
     sections = "".join(_section(model, documented) for model in documented)
-    table = r"(?m)(?<=\| result \|\n\|---\|---\|---\|\n)(\|.*\n)+"
+    table = r"(?m)(?<=\| Result \|\n\|---\|---\|---\|\n)(\|.*\n)+"
     return {
         ROOT / "docs/results.md": _INTRODUCTION + sections,
         reference: re.sub(table, tools, reference.read_text()),
