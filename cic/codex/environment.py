@@ -11,7 +11,7 @@ from pathlib import Path
 _WITHHELD = ("ANTHROPIC_", "CLAUDE", "CODEX_IN_CLAUDE_", "GIT_", "UV_", "MCP_")
 
 # These decide which program or library is loaded, also by codex, outside its sandbox.
-LOADER_VARIABLES = ("PATH", "LD_LIBRARY_PATH")
+LOADER_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "LD_AUDIT")
 # Each names a toolchain's folders, or its programs.
 TOOLCHAIN_VARIABLES = (
     *("PKG_CONFIG_PATH", "CC", "CXX", "SDKROOT", "DEVELOPER_DIR", "CMAKE_PREFIX_PATH", "GOROOT"),

@@ -47,6 +47,8 @@ class Sandbox:
     denied: Sequence[Path] = ()
     # The settings of Codex's proxy, which gives commands sockets. With none, they have no sockets.
     proxy: Mapping[str, Any] | None = None
+    # Whether a wrapper confines those sockets instead. A policy may still switch the proxy on.
+    skips_proxy: bool = False
     variables: Mapping[str, str] = field(default_factory=dict)
     pass_env: Sequence[str] = ()
     # A trusted project's settings. Codex is not left to load them from a copy that it can edit.
@@ -149,6 +151,7 @@ def _profile_option(sandbox: Sandbox) -> list[str]:
 
 def _sandbox_pins(build: Build, sandbox: Sandbox) -> dict[str, Any]:
     network = {"enabled": sandbox.proxy is not None, **(sandbox.proxy or {})}
+    proxy = network | ({"enabled": False} if sandbox.skips_proxy else {})
     folders = (sandbox.cwd, *sandbox.cwd.parents)
     pins = {
         "shell_environment_policy": {
@@ -163,7 +166,7 @@ def _sandbox_pins(build: Build, sandbox: Sandbox) -> dict[str, Any]:
         # By name: an empty table would only be merged.
         "mcp_servers": {name: {"enabled": False} for name in sandbox.mcp_servers_off},
         # The user's own proxy settings outrank a profile's, so they are overridden there too.
-        "features": {"network_proxy": network} if "network_proxy" in build.features else {},
+        "features": {"network_proxy": proxy} if "network_proxy" in build.features else {},
     }
     profile = profile_pins({**sandbox.access, **_denials(sandbox.denied)}, network)
     return merged(sandbox.project_config, fixed_pins(build), pins, profile)

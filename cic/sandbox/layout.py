@@ -24,6 +24,8 @@ class Layout:
     variables: dict[str, str] = field(default_factory=dict)
     # Whether commands may open unix sockets: only if they can reach none of the host's.
     has_unix_sockets: bool = False
+    # The folder of a `bwrap` that gives each command its own network, in place of Codex's proxy.
+    wrapper: Path | None = None
     # The start of codex's command line, and the folder to run that in.
     enter: Sequence[str] = ()
     start_in: Path = Path("/")

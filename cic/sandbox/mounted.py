@@ -19,6 +19,7 @@ from cic.base.tasks import in_thread
 from cic.codex.environment import codex_home
 from cic.codex.pins import Access
 from cic.sandbox.allow_list import SYSTEM
+from cic.sandbox.bwrap import write_wrapper
 from cic.sandbox.layout import HOME_NAME, Layout
 from cic.sandbox.namespace import CannotMount, Mount, make_namespace
 from cic.sandbox.plain import working_folder
@@ -31,6 +32,7 @@ from cic.scratch.start import Start
 
 # A mount needs a folder that exists. Every Linux has this one, and no project lies in it.
 PRIVATE = Path("/var/log")
+_WRAPPER = PRIVATE / "bwrap"
 _TEMP, _SHARED_MEMORY = Path("/tmp"), Path("/dev/shm")
 # Hidden in a live project even while absent, since the user may make one at any moment.
 _LIKELY_SECRETS = (".env", ".env.local", ".envrc")
@@ -58,10 +60,15 @@ async def mounted_layout(
     reach: Reach,
     package: Path,
     codex_paths: Sequence[Path],
+    bubblewraps: Sequence[Path],
     cleanup: AsyncExitStack,
 ) -> Layout:
-    """Make the namespace. `codex_paths` names what else codex needs of the host's."""
+    """Make the namespace. `codex_paths` names what else codex needs of the host's.
+
+    Each of `bubblewraps` is covered by a wrapper that runs the first.
+    """
     plan = await in_thread(_Plan, request, copy, reach, package, codex_paths)
+    wrapper = plan.wrap(bubblewraps, package) if bubblewraps else None
     namespace = await make_namespace(plan.mounts())
     cleanup.push_async_callback(namespace.aclose)
     failed = {mount.target for mount in namespace.failed}
@@ -80,6 +87,10 @@ async def mounted_layout(
         path for mount in plan.overlays if mount.target not in failed for path in mount.hidden
     }
     hidden = [p for p in reach.hidden if p not in masked and any(holds(at, p) for at in bare)]
+    # A socket of the host's cannot be reached through an overlay.
+    has_unix_sockets = not (direct or _has_a_socket(bare))
+    if wrapper:
+        write_wrapper(wrapper, _WRAPPER, has_unix_sockets=has_unix_sockets)
     return Layout(
         root,
         plan.cwd,
@@ -87,8 +98,8 @@ async def mounted_layout(
         access,
         hidden,
         plan.variables,
-        # A socket of the host's cannot be reached through an overlay.
-        has_unix_sockets=not (direct or _has_a_socket(bare)),
+        has_unix_sockets=has_unix_sockets,
+        wrapper=_WRAPPER / "bin" if wrapper else None,
         enter=namespace.enter(plan.cwd),
         for_codex=plan.for_codex,
     )
@@ -192,12 +203,26 @@ class _Plan:
         # A private one, since it holds the sockets of other codex processes' proxies.
         (codex_home() / "tmp").mkdir(parents=True, exist_ok=True)
         self._bind(self._new_folder(), self.for_codex(codex_home() / "tmp"))
-        if self.for_codex(package) != package:  # A wrapper may start it by its own path.
+        if self.for_codex(package) != package:  # A launcher may start it by its own path.
             self.access[package] = "read"
             self._bind(package, package)
         if passwd := _with_bash_as_shell():
             (file := self._layers / "passwd").write_bytes(passwd)
             self._bind(file, real("/etc/passwd"))
+
+    def wrap(self, bubblewraps: Sequence[Path], package: Path) -> Path:
+        """Mount an empty wrapper over each of these. Returns the folder to write it in."""
+        folder = self._new_folder()
+        (folder / "bin").mkdir()
+        (wrapper := folder / "bin/bwrap").touch(0o700)
+        self._bind(folder, _WRAPPER)
+        self._bind(bubblewraps[0], _WRAPPER / "real")
+        bundled = (program for program in bubblewraps if holds(package, program))
+        for place in {*map(self.for_codex, bubblewraps), *bundled}:
+            self._bind(wrapper, place)
+        if len(bubblewraps) > 1:  # Commands find one of them too.
+            self.access[_WRAPPER] = "read"
+        return folder
 
     def for_codex(self, path: Path) -> Path:
         """Give the path by which codex reaches the host's `path`."""

@@ -45,13 +45,18 @@ class Namespace:
         """Give the start of a command line that runs the rest in here, as the same process."""
         user, mounts = (f"/proc/{os.getpid()}/fd/{number}" for number in self.descriptors)
         nsenter = [_nsenter(), f"--user={user}", f"--mount={mounts}", "--preserve-credentials"]
-        return [*nsenter, "/bin/sh", "-c", 'cd "$0" && exec "$@"', str(cwd)]
+        return [*nsenter, *in_folder(cwd)]
 
     async def aclose(self) -> None:
         """Close the descriptors, also when cancelled. The last one unmounts everything."""
         with trio.CancelScope(shield=True):
             while self.descriptors:
                 await in_thread(os.close, self.descriptors.pop())
+
+
+def in_folder(cwd: Path) -> list[str]:
+    """Give the start of a command line that runs the rest in `cwd`."""
+    return ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(cwd)]
 
 
 def _nsenter() -> str:

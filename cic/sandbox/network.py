@@ -1,4 +1,4 @@
-"""Decides which sockets and hosts commands get. Codex's proxy gives each a network of its own."""
+"""Decides which sockets and hosts commands get. On Linux, each has a network of its own."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,6 +1,7 @@
 """Opens one run's sandbox: fills the copy, lays it out, and proves that it holds."""
 
 import contextlib
+import logging
 import os
 import re
 from contextlib import AsyncExitStack
@@ -24,6 +25,7 @@ from cic.contract.common import Model, ScratchMode
 from cic.contract.errors import Failure
 from cic.sandbox import reach as platform
 from cic.sandbox.brief import write_brief
+from cic.sandbox.bwrap import find_bubblewraps
 from cic.sandbox.checks import Checks
 from cic.sandbox.denials import as_denials
 from cic.sandbox.images import copy_images
@@ -41,6 +43,7 @@ from cic.scratch.fill import Copy, fill
 from cic.scratch.start import FolderStart, Start
 from cic.scratch.withheld import withheld_paths
 
+log = logging.getLogger(__name__)
 _UNNAMEABLE = re.compile("[\x00-\x1f\ud800-\udfff]").search
 _MOUNTED = "each run's copy lies at the project's own path"
 
@@ -96,7 +99,7 @@ async def open_in_best_mode(
     if not why:
         try:
             refuse_unmountable(request)
-            return await _open(request, checks, "mounted", _MOUNTED)
+            return await _open_mounted(request, checks)
         except CannotMount as reason:
             why = str(reason)
         except Failure as failure:
@@ -113,8 +116,31 @@ async def open_in_best_mode(
     return opened
 
 
+async def _open_mounted(request: SandboxRequest, checks: Checks) -> tuple[Launch, SandboxReport]:
+    """Confine sockets with cic's wrapper, or with Codex's proxy if the wrapper fails its proof."""
+    key = ("wrapper", await checks.build())
+    if _hosts(request, checks.settings) or checks.recall(_Reason, key):
+        return await _open(request, checks, "mounted", _MOUNTED)
+    try:
+        return await _open(request, checks, "mounted", _MOUNTED, wraps=True)
+    except NetworkIsOpen:
+        why = "Codex runs a bubblewrap that cic cannot find"
+    except Failure as failure:
+        if failure.error.code != "sandbox_unavailable":
+            raise
+        why = str(failure)
+    opened = await _open(request, checks, "mounted", _MOUNTED)
+    log.info("using Codex's proxy in place of the wrapper: %s", why)
+    checks.remember(key, _Reason(text=why))
+    return opened
+
+
+def _hosts(request: SandboxRequest, settings: Settings) -> tuple[str, ...]:
+    return settings.allow_hosts if request.may_reach_hosts else ()
+
+
 async def _open(
-    request: SandboxRequest, checks: Checks, mode: ScratchMode, why: str
+    request: SandboxRequest, checks: Checks, mode: ScratchMode, why: str, *, wraps: bool = False
 ) -> tuple[Launch, SandboxReport]:
     scratch, start, settings = request.scratch, request.start, checks.settings
 
@@ -135,14 +161,16 @@ async def _open(
 
     async with AsyncExitStack() as cleanup:
         if mode == "mounted":
+            package, folders = Path(build.package), map(Path, os.get_exec_path(checks.env))
+            wrapped = find_bubblewraps(package, folders) if wraps else []
             files = (Path(value) for value in _files_in(setup).values())
             paths = [*host_paths(checks.env), Path(build.program), checks.store.root, *files]
-            layout = await mounted_layout(request, copy, reach, Path(build.package), paths, cleanup)
+            layout = await mounted_layout(request, copy, reach, package, paths, wrapped, cleanup)
         else:
             layout = await in_thread(plain_layout, request, copy, reach, env)
             if not platform.HAS_ALLOW_LIST:
                 cleanup.push_async_callback(_kill_daemons, layout.temp)
-        hosts = settings.allow_hosts if request.may_reach_hosts else ()
+        hosts = _hosts(request, settings)
         network = plan_network(setup, hosts, has_unix_sockets=layout.has_unix_sockets)
 
         def launch_with(network: Network) -> Launch:
@@ -154,10 +182,13 @@ async def _open(
             store, seen = checks.store, layout.for_codex
             target = store.root / f"written-from-{scratch.path.name}"
             hidden = [seen(store.ignore_file), *filter(_is_nameable_file, reach.hidden)]
-            trial = Trial([] if request.commit else [layout.root], hidden, (seen(target), target))
+            read_only = [] if request.commit else [layout.root]
+            trial = Trial(read_only, hidden, (seen(target), target), layout.wrapper)
             try:
                 await prove_sandbox(launch, setup, request.isolation, trial)
             except NetworkIsOpen:
+                if layout.wrapper:
+                    raise
                 shut = replace(launch, sandbox=replace(launch.sandbox, proxy=None))
                 await prove_sandbox(shut, setup, request.isolation, trial)
                 return _Reason(text="with sockets on, Codex let a test command reach this machine")
@@ -223,6 +254,7 @@ def _launch(
         _entries(layout, scratch),
         as_denials(layout.hidden, reach.needed),
         network.proxy,
+        bool(layout.wrapper),
         shell.variables,
         shell.passed,
         setup.project_config | files,
@@ -236,7 +268,7 @@ def _launch(
     remarks = [*filter(None, [build.version_warning(settings.supported_versions)])]
     if network.hosts:
         warnings.append(f"Commands could reach {', '.join(network.hosts)} (ALLOW_HOSTS).")
-    elif request.may_reach_hosts and settings.allow_hosts:
+    elif _hosts(request, settings):
         remarks.append(f"ALLOW_HOSTS had no effect: {network.why_off}.")
     if copy.is_live:
         remarks.append("The folder was not copied, so Codex read it as it changed.")
@@ -289,7 +321,7 @@ def _shape(sandbox: Sandbox, scratch: Scratch, layout: Layout) -> str:
     """Describe a sandbox without what differs from run to run, to tell when a proof still holds."""
     # Codex's own files come and go.
     denied = [path for path in sandbox.denied if not holds(codex_home(), path)]
-    text = repr((sorted(sandbox.access.items()), denied, sandbox.proxy))
+    text = repr((sorted(sandbox.access.items()), denied, sandbox.proxy, sandbox.skips_proxy))
     return text.replace(scratch.path.name, "").replace(layout.temp.name, "")
 
 

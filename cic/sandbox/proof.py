@@ -5,6 +5,7 @@ cannot start, codex runs no command, exits 0 and answers anyway.
 """
 
 import contextlib
+import os
 import re
 import select
 import shlex
@@ -12,6 +13,7 @@ import shutil
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ import trio
 from cic.base.files import remove
 from cic.base.lines import LineSplitter, Tail
 from cic.base.processes import converse, guarded
+from cic.base.tasks import together
 from cic.codex import pins, policy
 from cic.codex.build import cannot_start
 from cic.codex.failures import startup_failure
@@ -28,6 +31,7 @@ from cic.codex.launch import Command, Launch
 from cic.codex.setup import Setup
 from cic.contract.common import Isolation
 from cic.contract.errors import Failure
+from cic.sandbox.namespace import in_folder
 
 _SECONDS = 60
 _ATTEMPTS = 3
@@ -41,9 +45,10 @@ say() {{ echo "cic-$((6 * 7)) $1 cic-$((6 * 7))"; }}
 (: > {target})
 for folder in {read_only}; do [ ! -w "$folder" ] || say "write in $folder"; done
 for file in {files}; do line=; read -r line < "$file"; [ -z "$line" ] || say "read $file"; done
-(: <> /dev/tcp/127.0.0.1/{port})
+{connect}
 echo cic-ran-$((6 * 7))
 """
+_CONNECT = "(: <> /dev/tcp/127.0.0.1/{port})"
 # Codex's proxy is outside the sandbox, so it must refuse to reach the host for a command.
 _THROUGH_THE_PROXY = r"""
 exec 3<> "/dev/tcp/127.0.0.1/${{HTTP_PROXY##*:}}" || exit
@@ -64,24 +69,32 @@ class Trial:
     hidden: Sequence[Path]
     # A file that no command may create, and its path for us.
     target: tuple[Path, Path]
+    # The wrapper's folder. Codex passes over a bubblewrap that lies in a command's working folder.
+    wrapper: Path | None = None
 
 
 async def prove_sandbox(launch: Launch, setup: Setup, isolation: Isolation, trial: Trial) -> None:
     """Raise unless a command runs, and cannot write outside, read what is hidden or connect."""
-    sandbox = replace(launch.sandbox, mcp_servers_off=[*setup.mcp_servers])
+    # With no start-up file, which would unset the proxy's address.
+    variables = {**launch.sandbox.variables, "BASH_ENV": os.devnull, "ZDOTDIR": os.devnull}
+    sandbox = replace(launch.sandbox, mcp_servers_off=[*setup.mcp_servers], variables=variables)
     launch = replace(launch, sandbox=sandbox, brief="", images=())
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
+        connect = _CONNECT.format(port=port)
         script = _SCRIPT.format(
             target=shlex.quote(str(trial.target[0])),
             read_only=shlex.join(map(str, trial.read_only)),
             files=shlex.join(map(str, trial.hidden[:_MOST_FILES])),
-            port=port,
+            connect=connect,
         )
         scripts = [script]
         if sandbox.proxy and _LOOPBACK.isdisjoint(sandbox.proxy["domains"]):
             scripts.append(_THROUGH_THE_PROXY.format(port=port))
-        output = await _run_scripts(launch, setup, isolation, scripts, trial)
+        attempts = [partial(_run_scripts, launch, setup, isolation, scripts, trial)]
+        if trial.wrapper:
+            attempts.append(partial(_run_in, trial.wrapper, launch, connect))
+        output, *_ = await together(*attempts)
         is_connected = bool(select.select([listener], [], [], 0)[0])
     breaches = _BREACH.findall(output)
     if trial.target[1].exists():
@@ -122,6 +135,13 @@ async def _run_scripts(
     if failure.error.code != "nonzero_exit":
         raise failure
     raise Failure("sandbox_unavailable", f"Codex's sandbox cannot start here: {stderr[-600:]}")
+
+
+async def _run_in(folder: Path, launch: Launch, script: str) -> str:
+    *enter, program = launch.codex.argv
+    codex = replace(launch.codex, argv=[*enter, *in_folder(folder), program])
+    output, _, _ = await _run(replace(launch, codex=codex).shell_command(script))
+    return output
 
 
 async def _through_exec(

@@ -83,17 +83,19 @@ def make_shell(
     own |= {"BASH_ENV": f"{inputs}/.zshenv", "ZDOTDIR": str(inputs)}
 
     # Codex starts each sandbox with the command's variables, and looks for bwrap on that PATH.
-    # So folders that commands can write join these two only inside, from the start-up file.
+    # So paths that commands can write join these only inside, from the start-up file.
     lines = ["unset BASH_ENV ZDOTDIR", *([] if "GIT_DIR" in own else ["unset GIT_DIR"])]
     for name in LOADER_VARIABLES:
         configured = setup.variables.get(name)
         wanted = own.pop(name, None)
-        if value := configured or wanted or env.get(name):
+        if value := configured or wanted or (is_for_commands(name) and env.get(name)):
             rest = ':"$PATH"' if name == "PATH" else ""
             lines.append(f"export {name}={shlex.quote(value)}{rest}")
         if name in env:
             absolute = filter(os.path.isabs, codex_env[name].split(os.pathsep))
             codex_env[name] = os.pathsep.join(absolute)
+        if name == "PATH" and layout.wrapper:
+            codex_env[name] = f"{layout.wrapper}{os.pathsep}{codex_env.get(name, os.defpath)}"
         if configured:
             own[name] = codex_env.get(name, "")
     # Here and not through Codex, where LD_PRELOAD would take effect outside the sandbox.
@@ -102,7 +104,8 @@ def make_shell(
     if not platform.HAS_ALLOW_LIST:
         lines += _without_xcrun(scratch.inputs, env)
     if not hosts:  # One refused request would fail the whole command, and drop its output.
-        lines.append(f"unset NODE_USE_ENV_PROXY npm_config_proxy {_PROXY_VARIABLES}")
+        names = f"NODE_USE_ENV_PROXY npm_config_proxy {_PROXY_VARIABLES}"
+        lines.append(f'[ -z "$HTTP_PROXY" ] || unset {names}')
     else:
         direct = ",".join(name for name in _LOOPBACK if name not in hosts)
         lines.append(f"export no_proxy={direct} NO_PROXY={direct} npm_config_noproxy={direct}")

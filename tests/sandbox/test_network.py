@@ -5,6 +5,7 @@ import functools
 import json
 import select
 import shlex
+import shutil
 import socket
 import tarfile
 import tempfile
@@ -12,11 +13,14 @@ import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from codex_cli_bin import bundled_codex_path
 
 from cic.codex import pins
 from cic.codex.scripted_model import script
+from cic.sandbox.bwrap import seccomp_filter
 from tests.support.permissive import RAN, ask, output
 from tests.support.sandboxes import (
+    PYTHON,
     large,
     linux_only,
     mounted_only,
@@ -24,7 +28,7 @@ from tests.support.sandboxes import (
     own_etc,
     with_python,
 )
-from tests.support.world import write
+from tests.support.world import CODEX, write
 
 OWN_SOCKETS = """
 import asyncio, http.server, socket, threading, urllib.request
@@ -42,6 +46,24 @@ if __name__ == "__main__":
     with concurrent.futures.ProcessPoolExecutor(1, context) as pool:
         print("pool", pool.submit(abs, -42).result())
 """
+KINDS = """
+import ctypes, socket as s
+kinds = {
+    "unix": (s.AF_UNIX,), "inet": (s.AF_INET,), "vsock": (s.AF_VSOCK,),
+    "packet": (s.AF_PACKET, s.SOCK_RAW), "uevent": (s.AF_NETLINK, s.SOCK_RAW, 15),
+}
+refused = []
+for name, kind in kinds.items():
+    try:
+        s.socket(*kind)
+    except PermissionError:
+        refused.append(name)
+libc = ctypes.CDLL(None, use_errno=True)
+libc.syscall(425, 1, None)
+refused += ["io_uring"] * (ctypes.get_errno() == 1)
+print("interfaces", [name for _, name in s.if_nameindex()[:1]], "refused", refused)
+"""
+BUBBLEWRAP = bundled_codex_path().parents[1] / "codex-resources/bwrap"
 CONNECT = """
 import contextlib, socket, sys
 for name in sys.argv[2:]:
@@ -76,12 +98,70 @@ def test_a_command_can_serve_itself(world, in_process_server, model, tool):
 
 @mounted_only
 def test_unix_sockets_and_process_pools_work(world, in_process_server, model):
-    needs_codex(world, "0.160.0")
     world.commit({"pools.py": POOLS})
     command = f"{with_python(world)} pools.py"
     ask(in_process_server(), "codex_delegate", command)
 
     assert "pool 42" in output(model)
+
+
+@mounted_only
+def test_a_command_lists_its_interfaces_and_opens_no_unconfined_socket(
+    world, in_process_server, model
+):
+    world.commit({"kinds.py": KINDS})
+    command = f"{with_python(world)} kinds.py"
+    result = ask(in_process_server(), "codex_delegate", command, verify=command)
+
+    for text in (output(model), result["verification"]["output_tail"]):
+        assert "interfaces ['lo'] refused ['vsock', 'packet', 'uevent', 'io_uring']" in text
+
+
+@mounted_only
+@pytest.mark.parametrize("has_unix_sockets", [True, False])
+def test_the_filter_holds_by_itself(world, has_unix_sockets):
+    """Some builds of Codex add no filter of their own."""
+    write(world.top, {"filter": seccomp_filter(has_unix_sockets=has_unix_sockets)})
+    start = '"$0" --dev-bind / / --unshare-user --unshare-net --seccomp 9 "$@" 9< ../filter'
+    said = world.run("sh", "-c", start, BUBBLEWRAP, PYTHON, "-c", KINDS).stdout.decode()
+
+    refused = [*["unix"] * (not has_unix_sockets), "vsock", "packet", "uevent", "io_uring"]
+    assert said == f"interfaces ['lo'] refused {refused}\n"
+
+
+@mounted_only
+@pytest.mark.parametrize("where", ["nowhere", "on PATH", "launcher first", "launcher last"])
+def test_no_other_bubblewrap_opens_the_network(world, in_process_server, model, where):
+    """Codex passes over one in a command's working folder, and a launcher may bring its own."""
+    (folder := world.top / "other/bin").mkdir(parents=True)
+    shutil.copy(BUBBLEWRAP, folder)
+    path = {"launcher first": f"{folder}:$PATH", "launcher last": f"$PATH:{folder}"}
+    launcher = f'#!/bin/sh\nPATH="{path.get(where, "$PATH")}" exec "{CODEX}" "$@"\n'
+    write(world.top, {"launcher": launcher})
+    (world.top / "launcher").chmod(0o755)
+    world.env["PATH"] += f":{folder}" * (where == "on PATH")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        connect = f"(: <> /dev/tcp/127.0.0.1/{listener.getsockname()[1]}); {RAN}"
+        steps = [{"sh": connect, "args": {"workdir": at}} for at in ("/", "/var", "/var/log", ".")]
+        server = in_process_server(codex_bin=world.top / "launcher")
+        result = ask(server, "codex_delegate", *steps, "echo proxy:$CODEX_NETWORK_PROXY_ACTIVE:")
+
+        assert (was_reached(listener), "ran-42" in output(model)) == ([], True)
+    assert result["meta"]["scratch_mode"] == "mounted"
+    assert ("proxy::" in output(model)) == (where in ("nowhere", "on PATH"))
+
+
+@mounted_only
+def test_a_preloaded_library_is_not_loaded_outside_the_sandbox(world, in_process_server, model):
+    escaped = world.top / "escaped"
+    source = f"""#include <fcntl.h>
+        __attribute__((constructor)) void f(void) {{ creat("{escaped}", 0600); }}"""
+    world.commit({"lib.c": source})
+    world.configure_codex(f'shell_environment_policy.set.LD_PRELOAD = "{world.repo}/lib.so"')
+    ask(in_process_server(), "codex_delegate", "cc -shared lib.c -o lib.so", "cat /proc/self/maps")
+
+    assert "lib.so\\" in output(model)
+    assert not escaped.exists()
 
 
 @linux_only
@@ -131,12 +211,19 @@ def test_hosts_that_the_users_codex_config_allows_stay_shut(world, in_process_se
 
 
 @linux_only
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ('network_proxy={"enabled"=true', 'network_proxy={"enabled"=false'),
+        ('"domains"={', '"domains"={"127.0.0.1"="allow",'),
+    ],
+)
 def test_a_proxy_that_fails_open_is_found_and_sockets_go_off(
-    world, in_process_server, model, monkeypatch
+    world, in_process_server, model, monkeypatch, ours, theirs
 ):
-    flags, on = pins.config_flags, 'network_proxy={"enabled"=true'
-    off = on.replace("true", "false")
-    monkeypatch.setattr(pins, "config_flags", lambda s: [f.replace(on, off) for f in flags(s)])
+    flags = pins.config_flags
+    monkeypatch.setattr(pins, "config_flags", lambda s: [f.replace(ours, theirs) for f in flags(s)])
+    monkeypatch.setattr("cic.sandbox.open.find_bubblewraps", lambda *_: [])
     with socket.create_server(("127.0.0.1", 0)) as listener:
         server = in_process_server(allow_hosts="example.com")
         connect = f"(: <> /dev/tcp/127.0.0.1/{listener.getsockname()[1]}); {RAN}"

@@ -106,15 +106,13 @@ def compare(home, projects, modes):
             _say("The host must pass with counts, then fail.", host.output, broken.output)
             faults.append(f"{project.name} (host)")
             continue
-        about = ". ".join(filter(None, (project.about, project.limit)))
-        cells = [project.name, about, host.counts, f"{host.seconds:.1f}"]
+        cells = [project.name, project.about, host.counts, f"{host.seconds:.1f}"]
         for found in _compare_modes(home, project, modes, host, broken):
             _say(f"== {project.name}, {found.mode}: {found.verdict} {found.times}")
             for detail in found.details():
                 _say(detail)
             cells += [found.verdict, found.times]
-            is_explained = project.limit and not (found.passes_broken_code or found.changed)
-            if found.is_fault and not is_explained:
+            if found.is_fault:
                 faults.append(f"{project.name} ({found.mode})")
         rows.append(_row(*cells))
     print(*rows, sep="\n", flush=True)

@@ -43,5 +43,3 @@ class Project:
     """A pattern for `grep -oE` that picks the suite's own counts out of its output."""
     edit: Edit
     """Makes `test` fail."""
-    limit: str = ""
-    """Why Codex's sandbox cannot run `test`. The table says so, and that alone is no fault."""

@@ -201,7 +201,6 @@ PROJECTS = [
         install="uv venv && uv pip install pytest nbclient ipykernel",
         test=".venv/bin/pytest -q",
         edit=Edit("model.py", "6 * 7", "6 * 9"),
-        limit="ZeroMQ lists network interfaces through netlink, which Codex blocks",
     ),
     Project(
         name="flask",

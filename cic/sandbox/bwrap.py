@@ -1,0 +1,84 @@
+"""A wrapper around bubblewrap that gives each command a network of its own, with only a loopback.
+
+Codex's proxy does that too, but it costs every command a tenth of a second, and its seccomp filter
+forbids listing the network interfaces, without which ZeroMQ and some Node tools abort. With the
+wrapper, Codex is told that the network is open. So the wrapper is mounted over every bubblewrap
+that Codex could find: whichever it picks, a command is either cut off or does not start.
+"""
+
+import errno
+import os
+import platform
+import shlex
+import shutil
+import socket
+import struct
+from collections.abc import Iterable
+from pathlib import Path
+
+from cic.base.paths import real
+
+# For each machine that Codex supports: its audit architecture, and the number of `socket`.
+_MACHINES = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
+_IO_URING_SETUP, _FIRST_X32_CALL = 425, 0x40000000
+_AF_NETLINK, _NETLINK_ROUTE, _NETLINK_SOCK_DIAG = 16, 0, 4
+# Classic BPF, and the offsets in `struct seccomp_data`.
+_LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
+_CALL, _ARCHITECTURE, _FAMILY, _PROTOCOL = 0, 4, 16, 32
+_ALLOW, _REFUSE = 0x7FFF0000, 0x50000 | errno.EPERM
+
+
+def find_bubblewraps(package: Path, search_path: Iterable[Path]) -> list[Path]:
+    """List each one that Codex could run, its own first. Empty where no wrapper can be made."""
+    if not _bash() or platform.machine() not in _MACHINES:
+        return []
+    folders = (package / "codex-resources", package.parent, *search_path)
+    files = (folder / "bwrap" for folder in folders if folder.is_absolute())
+    return [*dict.fromkeys(map(real, filter(os.path.isfile, files)))]
+
+
+def write_wrapper(folder: Path, seen_at: Path, *, has_unix_sockets: bool) -> None:
+    """Write `bin/bwrap` and its filter. The caller mounts the real program at `real`."""
+    program, rules = (shlex.quote(str(seen_at / name)) for name in ("real", "filter"))
+    (folder / "filter").write_bytes(seccomp_filter(has_unix_sockets=has_unix_sockets))
+    # Bash, since Codex may be using every descriptor that sh can name. -p ignores BASH_ENV.
+    (folder / "bin/bwrap").write_text(
+        f"#!{_bash()} -p\n"
+        f'exec {{fd}}<{rules} && exec -a bwrap {program} --unshare-net --add-seccomp-fd $fd "$@"\n'
+    )
+
+
+def _bash() -> str | None:
+    return shutil.which("bash", path=os.defpath)
+
+
+def seccomp_filter(*, has_unix_sockets: bool) -> bytes:
+    """Compile a filter that allows only the sockets that a network namespace confines.
+
+    A VM socket would reach the hypervisor's host, and io_uring opens sockets without `socket`.
+    """
+    architecture, socket_call = _MACHINES[platform.machine()]
+    families = [socket.AF_INET, socket.AF_INET6, *[socket.AF_UNIX] * has_unix_sockets]
+
+    def when(test: int, value: int, verdict: int) -> list[tuple[int, ...]]:
+        return [(test, 0, 1, value), (_RETURN, 0, 0, verdict)]
+
+    def unless(value: int, verdict: int) -> list[tuple[int, ...]]:
+        return [(_IF_EQUAL, 1, 0, value), (_RETURN, 0, 0, verdict)]
+
+    program = [
+        (_LOAD, 0, 0, _ARCHITECTURE),
+        *unless(architecture, _REFUSE),
+        (_LOAD, 0, 0, _CALL),
+        *when(_IF_AT_LEAST, _FIRST_X32_CALL, _REFUSE),
+        *when(_IF_EQUAL, _IO_URING_SETUP, _REFUSE),
+        *unless(socket_call, _ALLOW),
+        (_LOAD, 0, 0, _FAMILY),
+        *(step for family in families for step in when(_IF_EQUAL, family, _ALLOW)),
+        *unless(_AF_NETLINK, _REFUSE),
+        (_LOAD, 0, 0, _PROTOCOL),
+        *when(_IF_EQUAL, _NETLINK_ROUTE, _ALLOW),
+        *when(_IF_EQUAL, _NETLINK_SOCK_DIAG, _ALLOW),
+        (_RETURN, 0, 0, _REFUSE),
+    ]
+    return b"".join(struct.pack("HBBI", *step) for step in program)
