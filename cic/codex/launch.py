@@ -50,16 +50,16 @@ class Launch:
     default_model: str | None = None
     review_model: str | None = None
     cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)
-    _has_briefed: bool = False
+    # The ids of the threads that hold the brief and the images.
+    briefed: set[str] = field(default_factory=set)
 
     def turn_command(self, turn: Turn, options: Sequence[str] = ()) -> Command:
-        """Build one turn. A thread's first prompt in this sandbox starts with the brief."""
+        """Build one turn. Its prompt starts with the brief, unless the thread holds that."""
         prompt = turn.prompt
-        if not (turn.resume and self._has_briefed):
+        if turn.resume not in self.briefed:
             prompt = self.brief + prompt
             # With `=`: given as two words, the option would swallow `resume`.
             options = [*options, *(f"--image={self.inputs[1] / name}" for name in self.images)]
-        self._has_briefed = True
         turn = replace(turn, model=turn.model or self.default_model)
         if turn.schema:
             schema = orjson.dumps(turn.schema)

@@ -87,6 +87,8 @@ async def run_codex(
                 break
     finally:
         process.finish()
+        if run.has_prompt and transcript.thread_id:
+            launch.briefed.add(transcript.thread_id)
         with trio.CancelScope(shield=True):
             _account(run, before, await in_thread(read_rollout, transcript.thread_id))
     if run.failure or process.was_interrupted:

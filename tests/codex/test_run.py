@@ -1,6 +1,10 @@
 import json
 
 from cic.codex.scripted_model import script
+from cic.jobs import context
+from tests.sandbox.test_images import png, sent
+from tests.support.turns import prompts, result_of
+from tests.support.world import write
 
 
 def echo(**event):
@@ -25,12 +29,12 @@ def test_the_terminal_event_decides_and_not_the_exit_status(world, in_process_se
 
 
 def test_a_big_prompt_goes_by_stdin_and_a_follow_up_counts_its_own_tokens(in_process_server, model):
-    server, context = in_process_server(), "word " * 39_000 + "the end"
+    server, pasted = in_process_server(), "word " * 39_000 + "the end"
 
-    first = server.call("codex_consult", question=script({"sh": "true"}), extra_context=context)
+    first = server.call("codex_consult", question=script({"sh": "true"}), extra_context=pasted)
     second = server.call("codex_consult", question=script({}), follow_up=first["meta"]["job_id"])
 
-    assert model.was_sent(context)
+    assert model.was_sent(pasted)
     assert second["meta"]["session_id"] == first["meta"]["session_id"]
     assert [run["meta"]["usage"]["total_tokens"] for run in (first, second)] == [220, 110]
 
@@ -44,3 +48,24 @@ def test_a_start_that_loses_a_race_for_a_hidden_file_is_repeated(world, in_proce
 
     assert (result["ok"], result["meta"]["command_exit_code"]) == (True, 0)
     assert (tried.exists(), len(model.requests)) == (True, 1)
+
+
+def test_a_follow_up_is_briefed_once_if_its_first_process_dies_early(
+    world, in_process_server, model, monkeypatch
+):
+    monkeypatch.setattr(context, "RETRY_SECONDS", (0.1,))
+    write(world.repo, {"shot.png": png(1)})
+    once = world.top / "once"
+    outage = echo(type="turn.failed", error={"message": "unexpected status 503"})
+    server = in_process_server(codex_bin=world.fake_codex(f"rm {once} && {outage} && exit 1"))
+    first = server.call("codex_delegate", task="First.")["meta"]["job_id"]
+    brief = prompts(model.requests[-1])[-1][:60]
+    once.touch()
+
+    more = {"follow_up": first, "images": "shot.png", "verify": "false", "max_repairs": 1}
+    job_id = server.call("codex_delegate_async", task="Second.", **more)["job_id"]
+
+    assert result_of(server, job_id)["verification"]["repairs"] == 1
+    *_, second, repair = prompts(model.requests[-1])
+    assert ("Second." in second, brief in second, brief in repair) == (True, True, False)
+    assert (once.exists(), sent(model, 1)) == (False, 1)
