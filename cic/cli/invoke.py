@@ -137,9 +137,8 @@ def invoke(
         invocations.append(_Invocation(services, configuration))
         envelope = await answer(invocations[0])
         with contextlib.suppress(BrokenPipeError):
-            _print(
-                envelope | {"diff": None} if stat and envelope["ok"] else envelope, as_json, form
-            )
+            shown = envelope | {"diff": None} if stat and envelope["ok"] else envelope
+            _print(tool, shown, as_json, form)
         return exit_status(envelope, fail_on)
 
     status = run_session(command, front)
@@ -161,7 +160,7 @@ def exit_status(envelope: Envelope, fail_on: str | None = None) -> int:
     return 0 if verification["passed"] and envelope.get("ready", True) else NOT_PASSED
 
 
-def _print(envelope: Envelope, as_json: bool, form: str | None) -> None:
+def _print(tool: Tool, envelope: Envelope, as_json: bool, form: str | None) -> None:
     if as_json:
         options = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
         sys.stdout.buffer.write(orjson.dumps(envelope, option=options))
@@ -171,6 +170,7 @@ def _print(envelope: Envelope, as_json: bool, form: str | None) -> None:
 
         write_as(form, envelope)
     else:
-        from cic.cli.render import show
+        from cic.cli.render import show, show_correction
 
-        show(envelope)
+        is_steered = tool.name == "codex_job_steer" and envelope["ok"]
+        (show_correction if is_steered else show)(envelope)

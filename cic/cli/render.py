@@ -37,6 +37,12 @@ def show(envelope: Envelope) -> None:
         draw(envelope_lines(envelope), to_stderr=not envelope["ok"], may_page=envelope["ok"])
 
 
+def show_correction(job: Envelope) -> None:
+    short = job["job_id"][:8]
+    accepted = (f"Correction accepted for job {short}.", "green")
+    draw([line(accepted, " Codex gets it at its next step."), _following(short)])
+
+
 def draw(lines: Iterable[Line], *, to_stderr: bool = False, may_page: bool = False) -> None:
     stream = sys.stderr if to_stderr else sys.stdout
     if stream.isatty():
@@ -120,12 +126,16 @@ def _window(window: Envelope) -> Line:
     )
 
 
+def _following(short: str) -> Line:
+    return line((f"`cic watch {short}` follows it; `cic cancel {short}` stops it.", "dim"))
+
+
 def _job(job: Envelope) -> Iterator[Line]:
     short = job["job_id"][:8]
     yield line(f"{job['job_id']} ", job_state(job))
     for warning in job.get("meta", {}).get("compat_warnings", ()):
         yield line((warning, "yellow"))
     if job["status"] == "running":
-        yield line((f"`cic watch {short}` follows it; `cic cancel {short}` stops it.", "dim"))
+        yield _following(short)
     elif job.get("detail"):
         yield line((f"`cic result {short}` shows the edits made so far.", "dim"))

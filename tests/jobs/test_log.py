@@ -126,6 +126,7 @@ def test_watch_streams_into_a_pipe_and_steer_finds_the_running_job(world):
 
         rest = watch.stdout.read()
     assert (steered.returncode, watch.returncode) == (0, 0)
+    assert steered.stdout.startswith(f"Correction accepted for job {job_id}.".encode())
     assert rest.index(b"correction: ") < rest.index(b"$ echo two") < rest.index(b"+two")
     assert b"Open its thread in Codex: codex fork -C " in rest
 
