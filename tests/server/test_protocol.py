@@ -207,6 +207,8 @@ def test_malformed_and_huge_requests_leave_the_server_running(server):
         *(b"", b"{", b"[]", b"null", b"\xff\xfe\x00", b"[" * 100_000),
         b'{"jsonrpc": "2.0", "id": "a", "method": 7}',
         b'{"jsonrpc": "2.0", "id": "b", "result": {}}',
+        b'{"jsonrpc": "2.0", "id": 1.5, "method": "ping"}',
+        b'{"jsonrpc": "2.0", "id": null, "method": "notifications/initialized"}',
         b'{"jsonrpc": "2.0", "id": "c", "method": "tools/call", "params": {"name": "\\ud800"}}',
         b'{"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": []}}',
         b'{"jsonrpc": "2.0", "id": "d", "method": "ping", "params": %s}' % huge,
@@ -221,7 +223,8 @@ def test_malformed_and_huge_requests_leave_the_server_running(server):
     assert server.call("codex_job_list")["ok"]
     refused = {reply.get("id") for reply in server.notifications if "error" in reply}
     assert {"a", "c", "d", -1} <= refused
-    assert -32700 in [reply["error"]["code"] for reply in server.notifications if "error" in reply]
+    codes = [reply["error"]["code"] for reply in server.notifications if "error" in reply]
+    assert (codes.count(-32700), codes.count(-32600)) == (4, 6)
 
 
 def test_progress_goes_only_to_a_call_that_asks_for_it(server):
