@@ -14,6 +14,7 @@ from cic.actors.copies import Copies
 from cic.actors.mailbox import Mailbox, Message
 from cic.actors.rate_limit import GetRateLimit, RecordQuota, WaitForQuota
 from cic.actors.services import Services
+from cic.actors.status import GetSentEffort
 from cic.base.files import FileLock
 from cic.base.tasks import in_thread, logging_errors
 from cic.codex.account import current_account
@@ -26,14 +27,12 @@ from cic.jobs.archive import POLL_SECONDS
 from cic.jobs.child import Child, Ending
 from cic.jobs.context import JobContext
 from cic.jobs.corrections import undelivered_notes
-from cic.jobs.effort import sent_effort
 from cic.jobs.recovery import plain_answer, store_ending
 from cic.jobs.slots import Slots
 from cic.jobs.spec import JobSpec, refuse_if_superseded
 from cic.jobs.state import JobView, State, finished, winning_failure
 from cic.jobs.thread import Copy
 from cic.runs.kind import RunKind
-from cic.sandbox.checks import Checks
 from cic.sandbox.images import check_images
 from cic.scratch.start import FolderStart
 from cic.store.records import Record
@@ -390,11 +389,13 @@ class JobActor:
         return self._ending
 
     async def _sent_effort(self, meta: Meta) -> str | None:
-        if not (self._job.runs and self._job.copies):
-            return meta.reasoning_effort
-        checks = Checks(self._services.settings, self._services.store)
-        build = self._job.copies[0].launch.build
-        return await sent_effort(checks, build, meta.model, meta.reasoning_effort)
+        if self._job.runs and self._job.copies:
+            question = GetSentEffort(
+                self._job.copies[0].launch.build, meta.model, meta.reasoning_effort
+            )
+            with contextlib.suppress(Failure):  # It must not cost the result.
+                return await self._services.status.ask(question)
+        return meta.reasoning_effort
 
     async def wait_for_quota(self, run: Run, until: float) -> None:
         await self._record_quota([run])

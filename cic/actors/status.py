@@ -11,6 +11,7 @@ from cic.codex.build import Build, find_codex, identity
 from cic.codex.launch import Launch
 from cic.contract.errors import Failure
 from cic.contract.results import Models, Readiness
+from cic.jobs.effort import sent_effort
 from cic.sandbox.checks import Checks
 from cic.sandbox.open import describe_sandbox, open_in_best_mode
 from cic.sandbox.request import SandboxRequest
@@ -36,6 +37,15 @@ class ListModels(Message[Models]):
     pass
 
 
+@dataclass(frozen=True)
+class GetSentEffort(Message[str | None]):
+    """The reasoning effort that this codex sends to `model` when it is `asked` for that one."""
+
+    build: Build
+    model: str | None
+    asked: str | None
+
+
 async def open_sandbox(services: Services, request: SandboxRequest) -> Launch:
     """Fill the scratch tree, plan what commands can reach, and prove that it holds."""
     return await services.status.ask(OpenSandbox(request))
@@ -58,6 +68,8 @@ class StatusActor:
                 return await self._readiness()
             case ListModels():
                 return models.cached_models() or await self._bundled_models()
+            case GetSentEffort(build, model, asked):
+                return await sent_effort(self._checks, build, model, asked)
         raise TypeError(message)
 
     async def _readiness(self) -> Readiness:
