@@ -99,6 +99,12 @@ def back_up(root: Path, changes: Sequence[Change], folder: Path) -> None:
             shutil.copy(source, under(folder, change.path), follow_symlinks=False)
 
 
+def clear_staging(root: Path) -> None:
+    """Delete the staging folders that killed processes left in a checkout, which must be locked."""
+    for stale in root.glob(_STAGING + "[0-9a-f]" * 16):
+        remove(stale)
+
+
 async def write_changes(
     shadow: Shadow, changes: Sequence[Change], seen_at_ns: int, originals: Mapping[Entry, Path]
 ) -> None:
@@ -134,8 +140,7 @@ class _Transaction:
     def run(self, changes: Sequence[Change], sources: dict[bytes, Path], seen_at_ns: int) -> None:
         self._path = changes[0].path
         try:
-            for stale in self._root.glob(_STAGING + "[0-9a-f]" * 16):  # From a killed apply.
-                remove(stale)
+            clear_staging(self._root)
             self._staging.mkdir()
             (self._staging / ".gitignore").write_text("*\n")
             for number, change in enumerate(changes):

@@ -2,18 +2,18 @@
 
 import contextlib
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import trio
 
-from cic.base.paths import under
+from cic.base.paths import shown
 from cic.base.tasks import in_thread
 from cic.contract.errors import Failure
 from cic.git import branch, index
 from cic.git.apply import back_up, conflict, obstructed, sole_use_of, write_changes
-from cic.git.files import is_file
+from cic.git.index import Change, Entry
 from cic.git.keep import copy_to
 from cic.git.merge import merge_trees
 from cic.git.repository import Repository, discover
@@ -21,7 +21,8 @@ from cic.git.shadow import Shadow
 from cic.git.snapshot import Selection, Snapshot, take_snapshot
 from cic.jobs.baseline import Baseline
 from cic.jobs.env import JobEnv
-from cic.jobs.ledger import Application, from_hex, read_ledger, to_hex
+from cic.jobs.ledger import Application, from_hex, read_ledger, read_unfinished, to_hex
+from cic.runs.delegate.killed import take_back
 from cic.runs.delegate.paths import choose
 from cic.runs.delegate.rebase import rebase_edits, stays_applied, take_in
 from cic.store.folder import JobFolder
@@ -50,6 +51,7 @@ class Applier:
     async def apply(self, patterns: Sequence[str] = ()) -> Done:
         job, shadow, baseline = self.job, self.shadow, self.baseline
         chosen = await self._choose(baseline.tree, self.result, patterns)
+        killed = await self._take_back_killed()
         seen_at, now = await self._snapshot()
         only = chosen if patterns else None
         merged = await rebase_edits(shadow, now, job, baseline, to_send=False, only=only)
@@ -61,15 +63,10 @@ class Applier:
             raise conflict(merged.conflicts, "The patch conflicts with later edits to")
         changes = await index.tree_changes(shadow.git, now.tree, merged.tree)
         written = {change.path for change in changes}
-        # Recorded first, so that a full store stops the apply, and a killed one can be undone.
         with self._recording(now.tree, merged.tree, chosen, written) as entry:
-            if changes:
-                await copy_to(shadow, [(merged.tree, now.tree)], entry.folder / "objects")
-                await in_thread(back_up, shadow.root, changes, entry.folder / "files")
-            entry.save()
-            if changes:
-                await write_changes(shadow, changes, seen_at, {})
-        return Done(written)
+            await self._write(entry, changes, seen_at, {})
+        entry.finish()
+        return Done(written, notes=killed.notes)
 
     async def would_apply(self) -> bool:
         _, now = await self._snapshot()
@@ -116,11 +113,14 @@ class Applier:
 
     async def undo(self, patterns: Sequence[str] = (), name: str | None = None) -> Done:
         """Take back the applies to this checkout. With none, or with `name`, delete a branch."""
+        killed = Done() if name else await self._take_back_killed()
         ledger = read_ledger(self.job) or await self._unrecorded()
         here = [] if name else [one for one in ledger if one.is_in(self.shadow.root)]
         branches = [one for one in ledger if one.branch and name in (None, one.branch)]
         if here:
-            return await self._undo_files(here, patterns)
+            return Done(await self._undo_files(here, patterns), notes=killed.notes)
+        if killed.notes:
+            return killed
         if branches and not patterns:
             entry = branches[-1]
             assert entry.branch
@@ -141,7 +141,7 @@ class Applier:
         entry = Application(root=root, before=tree, after=self.result, paths=paths, written=paths)
         return [entry.replace(folder=self.job.applies / "0")]
 
-    async def _undo_files(self, entries: list[Application], patterns: Sequence[str]) -> Done:
+    async def _undo_files(self, entries: list[Application], patterns: Sequence[str]) -> set[bytes]:
         shadow = self.shadow
         for entry in entries:
             if (entry.folder / "objects").is_dir():
@@ -156,7 +156,7 @@ class Applier:
                     chosen |= from_hex(entry.written)
         seen_at, now = await self._snapshot()
         occupied = await take_in(shadow, now, written, to_send=False)
-        tree, originals = now.tree, {}
+        tree, originals = now.tree, dict[Entry, Path]()
         for entry in reversed([entry for entry in entries if entry.written]):
             only = {path for path in from_hex(entry.written) if chosen is None or path in chosen}
             merged = await merge_trees(shadow, entry.after, tree, entry.before, occupied, only)
@@ -167,11 +167,13 @@ class Applier:
                     "Take those edits back first, or name the other files as paths.",
                 )
             tree = merged.tree
-            for change in await index.tree_changes(shadow.git, entry.before, entry.after):
-                if is_file(original := under(entry.folder / "files", change.path)):
-                    originals[change.old] = original
-        if changes := await index.tree_changes(shadow.git, now.tree, tree):
-            await write_changes(shadow, changes, seen_at, originals)
+            made = await index.tree_changes(shadow.git, entry.before, entry.after)
+            originals |= entry.originals(made)
+        changes = await index.tree_changes(shadow.git, now.tree, tree)
+        undone = {change.path for change in changes}
+        with self._recording(now.tree, tree, set(), undone) as undoing:
+            await self._write(undoing, changes, seen_at, originals)
+        undoing.delete()
         for entry in entries:
             entry.paths = [] if chosen is None else to_hex(from_hex(entry.paths) - chosen)
             entry.written = to_hex(from_hex(entry.written) - (chosen or set()))
@@ -180,7 +182,35 @@ class Applier:
                 entry.save()
             else:
                 entry.delete()
-        return Done({change.path for change in changes})
+        return undone
+
+    async def _write(
+        self,
+        entry: Application,
+        changes: Sequence[Change],
+        seen_at: int,
+        originals: Mapping[Entry, Path],
+    ) -> None:
+        """Record first, so that a full store stops the write and a killed one can be taken back."""
+        if changes:
+            await copy_to(self.shadow, [(entry.after, entry.before)], entry.folder / "objects")
+            await in_thread(back_up, self.shadow.root, changes, entry.folder / "files")
+        entry.save(is_finished=False)
+        if changes:
+            await write_changes(self.shadow, changes, seen_at, originals)
+
+    async def _take_back_killed(self) -> Done:
+        done = Done()
+        for entry in reversed(read_unfinished(self.job)):
+            if entry.is_in(self.shadow.root):
+                work = self.shadow.path.with_name(entry.folder.name)
+                restored, kept = await take_back(entry, self.repository, work)
+                note = "An earlier apply or undo was killed, so its changes were taken back."
+                if names := ", ".join(map(shown, kept[:20])):
+                    note += f" Left as they are, for your later edits: {names}."
+                done.files |= restored
+                done.notes.append(note)
+        return done
 
     async def update_marks(self) -> set[bytes]:
         """Mark the job by what the ledger holds, and return the paths that are still pending."""
