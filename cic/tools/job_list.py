@@ -11,6 +11,7 @@ from cic.jobs.state import JobView
 from cic.store.patch_state import is_pending
 from cic.tools.call import Call
 from cic.tools.jobs import summarize
+from cic.tools.moved import adopt_strays
 
 
 async def job_list(call: Call, request: JobListRequest) -> JobList:
@@ -19,7 +20,12 @@ async def job_list(call: Call, request: JobListRequest) -> JobList:
     # A damaged record names no project, so it shows in every list.
     here = (str(project_root(Path(workspace.cwd))), "")
     views = await call.services.jobs.ask(ListJobs())
-    listed = [view for view in views if request.all_workspaces or view.record.project in here]
+    adopted = await adopt_strays(call, Path(workspace.cwd), [view.record for view in views])
+    listed = [
+        view
+        for view in views
+        if request.all_workspaces or view.record.project in here or view.record.job_id in adopted
+    ]
 
     def urgency(view: JobView) -> int:
         if view.is_running:

@@ -40,21 +40,27 @@ async def follow_move(call: Call, job_id: str, named: str | None = None) -> None
                 return
 
 
-async def adopt_strays(call: Call, here: Path) -> None:
-    """Move to `here` the jobs of each checkout that is gone, if a delegate shows it was its."""
-    store, projects = call.services.store, set()
-    strays = await in_thread(lambda: [*filter(is_astray, store.records())])
+async def adopt_strays(call: Call, here: Path, records: list[Record]) -> set[str]:
+    """Move to `here` the jobs of each checkout that is gone, if a delegate shows it was its.
+
+    Returns their ids, since their `records` still name the old place.
+    """
+    store = call.services.store
+    strays = await in_thread(lambda: [*filter(is_astray, records)])
     delegates = [one for one in strays if one.kind == "codex_delegate"]
-    if delegates and (repository := await repository_at(here, call.services.settings)):
-        folders = {one.job_id: store.folder(one.job_id) for one in delegates}
-        heads = {job_id: starting_head(job) for job_id, job in folders.items()}
-        known = await index.present(repository.git, filter(None, heads.values()))
-        for one in delegates:
-            if heads[one.job_id] in known or shares_objects(folders[one.job_id], repository):
-                projects.add(one.project)
-        for one in strays:
-            if one.project in projects:
-                move_job(store.folder(one.job_id), repository)
+    if not (delegates and (repository := await repository_at(here, call.services.settings))):
+        return set()
+    heads = {one.job_id: starting_head(store.folder(one.job_id)) for one in delegates}
+    known = await index.present(repository.git, filter(None, heads.values()))
+    projects = {
+        one.project
+        for one in delegates
+        if heads[one.job_id] in known or shares_objects(store.folder(one.job_id), repository)
+    }
+    adopted = {one.job_id for one in strays if one.project in projects}
+    for job_id in adopted:
+        move_job(store.folder(job_id), repository)
+    return adopted
 
 
 def followed_folder(record: Record) -> str | None:

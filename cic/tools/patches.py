@@ -11,10 +11,10 @@ from cic.actors.dispatch import GetJob
 from cic.base.paths import holds, shown
 from cic.base.tasks import in_thread
 from cic.contract.errors import Failure
-from cic.contract.requests import ApplyOptions, ApplyRequest, ApplyWords, JobListRequest
-from cic.contract.results import Applied, JobList
+from cic.contract.requests import ApplyOptions, ApplyRequest, ApplyWords
+from cic.contract.results import Applied
 from cic.jobs.baseline import Baseline
-from cic.jobs.ledger import read_ledger
+from cic.jobs.ledger import read_ledger, read_unfinished
 from cic.jobs.moves import choose_checkout, repository_at, shares_objects
 from cic.runs.delegate.apply import applier
 from cic.runs.delegate.messages import commit_message, warnings_on
@@ -23,7 +23,6 @@ from cic.store.patch_state import is_pending, mark_settled, patch_state
 from cic.store.records import Record
 from cic.store.store import Store
 from cic.tools.call import Call
-from cic.tools.job_list import job_list
 from cic.tools.jobs import require_ended
 from cic.tools.moved import adopt_strays, default_folder, follow_move
 
@@ -159,12 +158,6 @@ def _hand_back(store: Store, folder: JobFolder) -> None:
             earlier.unmark("replaced")
 
 
-async def list_jobs(call: Call, request: JobListRequest) -> JobList:
-    """List the jobs, with those of this repository whose own checkout is gone."""
-    await adopt_strays(call, Path(call.resolve_workspace(request.workspace_root).cwd))
-    return await job_list(call, request)
-
-
 async def apply_words(call: Call, request: ApplyWords) -> Applied:
     """Handle `cic apply [JOB] [PATHS]`. A first word that could be either is refused."""
     store, words, job_id = call.services.store, request.words, None
@@ -188,19 +181,20 @@ async def _latest(call: Call, request: ApplyWords) -> str:
     """Choose this repository's newest pending patch, or for an undo, the one applied last."""
     store, here = call.services.store, Path(call.resolve_workspace(request.workspace_root).cwd)
     repository = await repository_at(here, call.services.settings)
-    await adopt_strays(call, here)
+    records = await in_thread(store.records)
+    adopted = await adopt_strays(call, here, records)
     times: dict[str, tuple[bool, float]] = {}
-    for record in await in_thread(store.records):
+    for record in records:
         job = store.folder(record.best or record.job_id)
         if not repository or record.state == "running":
             continue
         if request.undo:
-            ledger = read_ledger(job)
+            ledger = read_ledger(job) + read_unfinished(job)
             made = [one for one in ledger if one.root == str(repository.root)]
             made = [one for one in made if request.branch in (None, one.branch)]
             times |= {job.job_id: (True, float(made[-1].folder.name))} if made else {}
         elif (is_pending(job) or record.edits_stranded) and not record.attempt_of:
-            is_here = record.project == str(repository.root)
+            is_here = record.project == str(repository.root) or record.job_id in adopted
             if is_here or shares_objects(job, repository):
                 times[job.job_id] = (is_here, record.started_at)
     if not times:

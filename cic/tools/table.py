@@ -21,6 +21,7 @@ from cic.runs.review.run import Review
 from cic.tools import info, jobs, log, patches, runs
 from cic.tools.call import Call, Tool
 from cic.tools.capabilities import capabilities
+from cic.tools.job_list import job_list
 
 logger = logging.getLogger(__name__)
 
@@ -201,7 +202,7 @@ _TABLE = (
         "This workspace's jobs: running, then unapplied, then newest.",
         requests.JobListRequest,
         results.JobList,
-        patches.list_jobs,
+        job_list,
         _WORKSPACE,
     ),
     Tool(

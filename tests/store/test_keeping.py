@@ -3,7 +3,9 @@
 import os
 import time
 from random import Random
+from unittest import mock
 
+from cic.store.folder import JobFolder
 from tests.support.stored_jobs import stored_delegate
 from tests.support.trees import texts
 from tests.support.world import write
@@ -67,3 +69,14 @@ def test_a_damaged_job_can_be_discarded(world, bench):
 
     assert world.cic("discard", job).returncode == 0
     assert not os.listdir(world.jobs)
+
+
+def test_a_list_reads_each_record_once(bench, in_process_server):
+    job, server = stored_delegate(bench, "echo 1 > a"), in_process_server()
+
+    with mock.patch.object(
+        JobFolder, "read_record", autospec=True, side_effect=JobFolder.read_record
+    ) as reading:
+        assert listed(server).keys() == {job}
+
+    assert reading.call_count == 1
