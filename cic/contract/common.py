@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 # A digest of the published surface; `python -m tests.reference` updates it.
-FINGERPRINT = "cic/1bee6aec8859"
+FINGERPRINT = "cic/4ca7cb7b26f5"
 
 Scope = Literal["working_tree", "staged", "branch", "commit", "since_base"]
 Isolation = Literal["inherit", "ignore-config", "ignore-rules"]

@@ -248,6 +248,7 @@ class DelegateDryRun(Plan):
     verification: Verification | None = None  # How `verify` goes on the unedited copy.
     worktree_plan: WorktreePlan  # The copy's contents.
     left_out: list[Omission]  # Files of yours that it would lack.
+    security_warnings: list[str] = []  # Each way in which the sandbox of `verify` was wider.
 
 
 class Defaults(Model):

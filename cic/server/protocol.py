@@ -48,9 +48,9 @@ def listing(tool: Tool) -> types.Tool:
         input_schema=tool.request.input_schema(),
         annotations=types.ToolAnnotations(
             read_only_hint=tool.read_only,
-            open_world_hint=tool.spends,
+            open_world_hint=tool.spends or tool.reaches_out,
             # The protocol gives these two no meaning on a read-only tool.
-            idempotent_hint=None if tool.read_only else tool.idempotent,
+            idempotent_hint=None if tool.read_only else tool.idempotent or None,
             destructive_hint=None if tool.read_only else tool.destructive,
         ),
         _meta=_LARGE_RESULTS if "detail" in tool.request.model_fields else None,

@@ -99,6 +99,8 @@ class Tool:
     destructive: bool = False
     spends: bool = False
     background: bool = False
+    # Set where the user's settings let a tool that only reads act outside the sandbox.
+    reaches_out: bool = False
 
     @property
     def error_codes(self) -> list[str]:

@@ -223,8 +223,21 @@ DIFF = Tool("cic diff", "", requests.JobRequest, results.JobDiff, log.job_diff)
 APPLY = Tool("cic apply", "", requests.ApplyWords, results.Applied, patches.apply_words)
 
 
+def _as_configured(tool: Tool, settings: Settings) -> Tool:
+    """Withdraw `read_only` where a setting makes it untrue, since hosts approve such calls unasked.
+
+    Codex's MCP servers run outside the sandbox, and a dry run's `verify` has ALLOW_HOSTS.
+    """
+    has_servers = settings.mcp_servers and tool.read_only and tool.spends
+    has_hosts = settings.allow_hosts and tool.request is requests.DelegatePlan
+    if has_servers or has_hosts:
+        return replace(tool, read_only=False, idempotent=False, reaches_out=True)
+    return tool
+
+
 def offered(settings: Settings) -> list[Tool]:
-    return [tool for tool in _TABLE if settings.allow_apply or not tool.destructive]
+    tools = (tool for tool in _TABLE if settings.allow_apply or not tool.destructive)
+    return [_as_configured(tool, settings) for tool in tools]
 
 
 def _shaped(result: results.Success, detail: Detail) -> Envelope:

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from cic.codex.scripted_model import script
+from tests.support.faults import linux_only
 from tests.support.rounds import TASK, play
 from tests.support.turns import LIMIT, Gate, await_activity, prompts, result_of
 from tests.support.world import MODE, until, write
@@ -211,3 +212,14 @@ def test_a_repository_that_has_moved_leaves_the_patch_unverified(world, monkeypa
     result = result_of(server, job_id)
 
     assert result["headline"] == "verify did not finish; 1 file, +1 -1; not applied"
+
+
+@linux_only
+def test_a_dry_run_says_which_hosts_its_command_could_reach(in_process_server):
+    server = in_process_server(allow_hosts="registry.invalid")
+
+    def warnings(**more):
+        return server.call("codex_delegate_dry_run", task="x", **more)["security_warnings"]
+
+    assert warnings() == []
+    assert warnings(verify="true") == ["Commands could reach registry.invalid (ALLOW_HOSTS)."]

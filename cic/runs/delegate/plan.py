@@ -31,8 +31,10 @@ async def plan_start(task: str | None, untracked: Untracked | None, env: JobEnv)
     return await freeze_repository(env.cwd, env.folder.shadow, env.settings, untracked)
 
 
-async def _try_verify(command: str, start: Start, env: JobEnv, open_copy: OpenCopy) -> Verification:
-    """Run the command on the unedited copy, for up to TIMEOUT_SECONDS."""
+async def _try_verify(
+    command: str, start: Start, env: JobEnv, open_copy: OpenCopy
+) -> tuple[Verification, list[str]]:
+    """Run the command on the unedited copy, for up to TIMEOUT_SECONDS. Also gives any warnings."""
     repository, shadow, snapshot = start.repository, start.shadow, start.snapshot
     commit = await starting_commit(repository, shadow, snapshot.tree)
     await shadow.pack([commit], [*filter(None, [repository.head, *snapshot.committed])])
@@ -41,7 +43,7 @@ async def _try_verify(command: str, start: Start, env: JobEnv, open_copy: OpenCo
         with trio.move_on_after(env.settings.timeout_seconds):
             await run_check(copy, check, lambda text: sanitize(copy.launch.in_user_paths(text)))
         await judge(copy, shadow, check)
-    return check
+    return check, [*copy.launch.security_warnings]
 
 
 async def delegate_dry_run(
@@ -80,8 +82,10 @@ async def delegate_dry_run(
             note=None if repository.head else "The repository has no commits yet.",
         )
 
-    verify = request.verify
-    check = await _try_verify(verify, start, env, open_copy) if verify and open_copy else None
+    verify, check = request.verify, None
+    if verify and open_copy:
+        check, warnings = await _try_verify(verify, start, env, open_copy)
+        meta = meta.replace(security_warnings=warnings)
     return DelegateDryRun(
         verification=check,
         **dict(meta),
