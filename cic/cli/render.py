@@ -1,5 +1,6 @@
 """Envelopes, drawn for people."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator
 
@@ -8,7 +9,7 @@ from cic.cli.render_jobs import job_list_lines, job_state
 from cic.cli.render_log import edit_lines, log_lines
 from cic.cli.render_run import answer_lines, plan_lines
 from cic.cli.text import Line, duration, line, verbatim
-from cic.cli.wording import for_people
+from cic.cli.wording import for_people, message_of
 from cic.contract.budget import Envelope
 from cic.contract.errors import REMEDIES
 
@@ -22,6 +23,7 @@ _ADVICE = {
     "invalid_codex_config": "Correct Codex's config.toml, or pass --isolation ignore-config.",
     "not_a_git_repo": "Point -C at a repository, or run `git init`.",
     "follow_up_unavailable": "Run it again without --follow-up.",
+    "no_patch": "`cic jobs` shows what has become of each patch.",
     "apply_conflict": "`cic delegate --follow-up JOB` redoes the work on the current files.",
 }
 
@@ -34,7 +36,7 @@ def show(envelope: Envelope) -> None:
         draw([verbatim(envelope["job_id"])])
         draw([*envelope_lines(envelope)][1:], to_stderr=True)
     else:
-        draw(envelope_lines(envelope), to_stderr=not envelope["ok"], may_page=envelope["ok"])
+        draw(envelope_lines(envelope), to_stderr=not envelope["ok"], may_page=sys.stdout.isatty())
 
 
 def show_correction(job: Envelope) -> None:
@@ -73,18 +75,20 @@ def envelope_lines(envelope: Envelope) -> Iterator[Line]:
 
 def _error(envelope: Envelope) -> Iterator[Line]:
     error = envelope["error"]
-    message = for_people(error["message"], error.get("details", {}).get("field"))
-    yield line((f"{error['code']}: ", "bold red"), message)
+    yield line((f"{error['code']}: ", "bold red"), message_of(error))
+    repair = error["repair"]
+    # Then the message has said what to do.
+    is_continued = repair["next_step"] == "start_new_job" and repair.get("arguments")
     if error["code"] == "job_running":
-        yield line(f"`cic watch {error['repair']['arguments']['job_id'][:8]}` waits for it.")
+        yield line(f"`cic watch {repair['arguments']['job_id'][:8]}` waits for it.")
     elif error["retry_after_ms"]:
         yield line(f"Try again in {duration(error['retry_after_ms'] / 1000)}.")
-    elif error["repair"]["next_step"] != "correct_arguments":
-        advice = error["repair"]["alternative"]
+    elif repair["next_step"] != "correct_arguments" and not is_continued:
+        advice = repair["alternative"]
         if advice == REMEDIES[error["code"]].advice:
             advice = _ADVICE.get(error["code"], advice)
-        advice = for_people(advice)
-        yield line(advice.replace("JOB ", f"{envelope['meta'].get('job_id', 'JOB')[:8]} "))
+        job = envelope["meta"].get("job_id", "JOB")[:8]
+        yield line(re.sub(r"\bJOB\b", job, for_people(advice)))
     if envelope.keys() & {"patch", "summary", "not_in_patch", "notes"}:
         yield from answer_lines(envelope)
 

@@ -14,11 +14,11 @@ def applied_lines(done: Envelope) -> Iterator[Line]:
     elif done["undone"] and branch:
         yield line(f"Deleted the branch {branch}, which was at {done['commit'][:12]}.")
     elif done["undone"] and not done["files"]:
-        yield line("Its edits were gone already; nothing was changed.")
+        yield line(f"The edits of job {job} were gone already; nothing was changed.")
     elif done["undone"]:
         yield from listed(f"Undid job {job} in {root}", done["files"])
     elif done["already_applied"]:
-        yield line("Already applied; nothing was changed.")
+        yield line(f"Already applied, from job {job}; nothing was changed.")
     elif branch:
         yield from listed(
             f"Committed job {job} as {done['commit'][:12]} on {branch}", done["files"]

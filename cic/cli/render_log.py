@@ -6,7 +6,9 @@ from datetime import datetime
 
 from cic.cli.render_run import diff_lines, listed
 from cic.cli.text import Line, line, verbatim
+from cic.cli.wording import for_people
 from cic.contract.budget import Envelope
+from cic.contract.headline import counted
 
 _OUTPUT_LINES = 8
 _INDENT = " " * 14
@@ -22,14 +24,15 @@ _MARKS = {
 def step_lines(steps: Iterable[Envelope]) -> Iterator[Line]:
     for step in steps:
         (mark, style), code = _MARKS[step["kind"]], step["exit_code"]
+        text = for_people(step["text"]) if step["kind"] == "notice" else step["text"]
         ending = "  (no exit status)" if code is None else f"  (exit {code})"
         yield line(
             (f"{step['number']:>4} {datetime.fromisoformat(step['at']).astimezone():%T} ", "dim"),
-            (mark + textwrap.indent(step["text"], _INDENT).strip(), style),
+            (mark + textwrap.indent(text, _INDENT).strip(), style),
             (ending if step["kind"] == "command" else "", "dim" if code == 0 else "red"),
         )
-        for text in (step["output_tail"] or "").rstrip().splitlines()[-_OUTPUT_LINES:]:
-            yield line((f"{_INDENT}  {text}", "dim"))
+        for row in (step["output_tail"] or "").rstrip().splitlines()[-_OUTPUT_LINES:]:
+            yield line((f"{_INDENT}  {row}", "dim"))
 
 
 def log_lines(log: Envelope) -> Iterator[Line]:
@@ -47,7 +50,7 @@ def edit_lines(edits: Envelope) -> Iterator[Line]:
     elif stat := edits["stat"]:
         width = max(len(file["path"]) for file in stat)
         added, removed = (sum(file[name] for file in stat) for name in ("added", "removed"))
-        total = f"{len(stat)} file{'s' * (len(stat) != 1)}"
+        total = counted(len(stat), "file")
         for file in [*stat, {"path": total, "added": added, "removed": removed}]:
             counts = (f"+{file['added']}", "green"), (f" -{file['removed']}", "red")
             yield line(f"{file['path']:<{width}}  ", *counts)

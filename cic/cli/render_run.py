@@ -9,6 +9,7 @@ from cic.cli.text import Line, duration, line, markdown, verbatim
 from cic.cli.wording import for_people
 from cic.codex.rollout import open_command
 from cic.contract.budget import Envelope
+from cic.contract.headline import NOTHING, counted
 from cic.store.patch_state import in_words
 
 _MOST_LISTED = 30
@@ -49,7 +50,11 @@ def _what_was_sent(envelope: Envelope) -> Iterator[Line]:
 
 def answer_lines(envelope: Envelope) -> Iterator[Line]:
     yield from outcome_lines(envelope)
-    if envelope["ok"] and (verdict := envelope.get("verdict")):
+    if (
+        envelope["ok"]
+        and not envelope["headline"].endswith(NOTHING)
+        and (verdict := envelope.get("verdict"))
+    ):
         style = _VERDICT_STYLES.get(verdict, "bold yellow")
         yield line((verdict.upper(), style), (f"  confidence {envelope['confidence']}", "dim"))
     yield from reviewed_lines(envelope)
@@ -59,7 +64,8 @@ def answer_lines(envelope: Envelope) -> Iterator[Line]:
         yield line()
         yield from _finding(finding)
         yield from confirmation_lines(finding)
-    yield line()
+    if envelope.get("summary") or envelope.get("findings"):
+        yield line()
     yield from earlier_lines(envelope)
     for name in ("questions", "assumptions", "next_steps"):
         yield from listed(name.replace("_", " ").capitalize(), envelope.get(name, ()))
@@ -110,14 +116,15 @@ def _patch(envelope: Envelope) -> Iterator[Line]:
     if patch := envelope.get("patch"):
         count = patch.get("files_count", len(patch["files"]))
         kind = "Partial patch" if patch["partial"] else "Patch"
-        size = (f"{kind} of {count} file{'s' * (count != 1)}", "bold")
+        size = (f"{kind} of {counted(count, 'file')}", "bold")
         job, state = envelope["meta"]["job_id"][:8], patch["state"]
         if state == "applied":
             yield line(size, f", applied. `cic apply {job} --undo` takes it back.")
             return
         fit = "applies cleanly" if patch["applies_cleanly"] else "conflicts with your files"
         yield line(size, f", {fit}:" if state == "pending" else f", {in_words(state)}; {fit}:")
-        yield line(f"  cic apply {job}")
+        command = "apply" if patch["applies_cleanly"] else "delegate --follow-up"
+        yield line(f"  cic {command} {job}")
     elif "diff" in envelope:
         is_idle = not envelope.get("not_in_patch")
         yield line("No patch: nothing was changed." if is_idle else "No patch.")
@@ -139,8 +146,10 @@ def plan_lines(plan: Envelope) -> Iterator[Line]:
     else:
         size, passes = plan["context_summary"], plan["coverage"]["passes_needed"]
         yield line(
-            f"Would review {plan['reviewed']['name']}: files {size['files_changed']:,}, "
-            f"+{size['lines_added']:,} -{size['lines_removed']:,} lines, passes needed {passes}."
+            f"Would review {plan['reviewed']['name']}: {counted(size['files_changed'], 'file')}, "
+            f"+{size['lines_added']:,} -{size['lines_removed']:,}."
+            + f" All of it needs --max-passes {passes}."
+            * (passes > 1)
         )
         yield from listed("Secrets masked in", plan["redacted_paths"])
     yield from _what_was_sent(plan)

@@ -13,7 +13,7 @@ from cic import __version__
 from cic.base.digest import short_digest
 from cic.cli.render_review import confirmation_in_words, what_was_reviewed
 from cic.cli.review_status import outstanding
-from cic.cli.wording import for_people
+from cic.cli.wording import for_people, message_of
 from cic.contract.budget import Envelope
 from cic.runs.review.coverage import HARMLESS
 from cic.secrets.redact import printable
@@ -58,7 +58,7 @@ def _message(finding: Envelope) -> str:
 def _remarks(review: Envelope) -> Iterator[str]:
     """List what a reader must know beside the findings."""
     if error := review.get("error"):
-        yield f"{error['code']}: {for_people(error['message'])}"
+        yield f"{error['code']}: {message_of(error)}"
     if review.get("stale"):
         yield "The code has changed since it was reviewed."
     omitted = (review.get("coverage") or {}).get("omitted", ())

@@ -15,8 +15,8 @@ from rich.text import Text
 from cic.cli.text import Line, MarkdownLine, VerbatimLine
 
 _MOST_MARKDOWN_CHARS = 100_000  # Past this, parsing would take seconds.
-# What a wrapped line hangs under: its indent, and a label that two spaces follow.
-_HANGING = re.compile(r" *(?:\S{1,10}  +|[-*] |evidence )?")
+# What a wrapped line hangs under: its indent, and a step's time or a label before two spaces.
+_HANGING = re.compile(r" *(?:\d+ \d\d:\d\d:\d\d |\S{1,10}  +|[-*] |evidence )?")
 
 
 def draw_on_terminal(lines: Iterable[Line], stream: TextIO, *, may_page: bool) -> None:

@@ -2,6 +2,9 @@
 
 import re
 
+from cic.contract.budget import Envelope
+from cic.project_file import NAME as PROJECT_FILE
+
 _OPTIONS = {
     "workspace_root": "-C",
     "extra_context": "--context",
@@ -39,15 +42,24 @@ def option_for(argument: str) -> str:
     return _OPTIONS.get(argument) or "--" + argument.replace("_", "-")
 
 
-def for_people(text: str, field: str | None = None) -> str:
-    """Reword a message. `field` is the argument that it is about, if any."""
+def message_of(error: Envelope) -> str:
+    """Reword an error's message, which may start with the argument that it is about."""
+    text: str = error["message"]
+    if (error.get("details") or {}).get("field") == PROJECT_FILE:  # Its keys are no options.
+        return text
+    problems = error.get("invalid_arguments") or filter(None, [error.get("details")])
+    for field in (problem["field"] for problem in problems):
+        if field.islower() and field.isidentifier():
+            start = rf"(^|; ){field}\b(?!=)(?:: Input(?= should )|:(?= is | must ))?"
+            text = re.sub(start, rf"\1{option_for(field)}", text)
+    return for_people(text)
 
+
+def for_people(text: str) -> str:
     def as_option(found: re.Match[str]) -> str:
         value = found[3] or found[4]
         return option_for(found[1] or found[2]) + (f" {value}" if value else "")
 
-    if field and field.islower() and field.isidentifier():
-        text = re.sub(rf"(^|; ){field}\b(?!=)", rf"\1{option_for(field)}", text)
     text = _ARGUMENT.sub(as_option, text)
     text = re.sub(rf"\b({'|'.join(_COMMANDS)})\b", lambda found: f"`{_COMMANDS[found[0]]}`", text)
     return re.sub(r"(?<![\w/])([0-9a-f]{8})[0-9a-f]{24}(?![\w/])", r"\1", text)

@@ -3,15 +3,23 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from cic.contract.common import Severity, Verification
+from cic.contract.common import NotInPatch, Severity, Verification
 from cic.contract.errors import ErrorResult
 from cic.contract.results import Answer
 
 Result = Answer | ErrorResult
 
+NOTHING = "nothing to review"
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def saved_aside(result: Result) -> list[NotInPatch]:
+    """List Codex's work that is kept outside the patch."""
+    entries = getattr(result, "not_in_patch", None) or ()
+    return [one for one in entries if one.saved_at and one.reason != "build_output"]
 
 
 def headline_of(result: Result) -> str:
@@ -47,8 +55,7 @@ def check_facts(check: Verification) -> Iterator[str]:
 
 def _delegate_facts(result: Result) -> Iterator[str]:
     patch, size = getattr(result, "patch", None), result.meta.context_summary
-    aside = [one for one in getattr(result, "not_in_patch", None) or () if one.saved_at]
-    aside = [one for one in aside if one.reason != "build_output"]
+    aside = saved_aside(result)
     if size and not patch:
         is_idle = result.meta.commands_run == 0 and not aside
         yield "no command run and no edit made" if is_idle else "no patch"
@@ -74,7 +81,9 @@ def _review_facts(result: Result) -> Iterator[str]:
         worst = min((one.severity for one in findings), key=get_args(Severity).index)
         yield f"{counted(len(findings), 'finding')}, worst {worst}"
     elif result.ok:
-        yield "no findings"
+        size = result.meta.context_summary
+        is_empty = size and not size.files_changed and coverage and not coverage.omitted
+        yield NOTHING if is_empty else "no findings"
     confirmations = filter(None, (getattr(one, "confirmation", None) for one in findings))
     if reproduced := sum(one.status == "reproduced" for one in confirmations):
         yield f"{reproduced} reproduced"

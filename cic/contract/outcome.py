@@ -7,7 +7,7 @@ from typing import Any, Self
 from cic.base.paths import shown
 from cic.contract.common import Patch, Verification
 from cic.contract.errors import Error, ErrorResult, Failure
-from cic.contract.headline import headline_of
+from cic.contract.headline import headline_of, saved_aside
 from cic.contract.results import Answer, Delegate, Review
 
 _RESULTS: dict[str, type[Answer]] = {
@@ -84,7 +84,4 @@ class Outcome:
 
     @property
     def has_edits(self) -> bool:
-        aside = getattr(self.result, "not_in_patch", None) or ()
-        return bool(self.patch) or any(
-            one.saved_at and one.reason != "build_output" for one in aside
-        )
+        return bool(self.patch or saved_aside(self.result))

@@ -77,11 +77,15 @@ class Archive:
         return await in_thread(lambda: [one for at, one in kept if not at.has("consumed")])
 
     def _read_all(self) -> list[Stored]:
-        """Drop meta and activity to save memory; listing and eviction do not read them."""
+        """Drop meta and past activity to save memory; listing and eviction do not read them."""
         stored, meta, activity = [], _no_meta(), Activity()
         for folder in self._store.folders():
             try:
-                stored.append((folder, folder.read_record().replace(meta=meta, activity=activity)))
+                record = folder.read_record()
+                is_running = record.state == "running"
+                stored.append(
+                    (folder, record if is_running else record.replace(meta=meta, activity=activity))
+                )
             except Exception as error:
                 stored += self._damaged(folder, error)
         return stored

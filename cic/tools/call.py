@@ -37,7 +37,7 @@ class Call:
     # The client's roots. None from the command line, where the current folder is meant.
     roots: list[Path] | None = None
     progress: Callable[[str], Awaitable[None]] | None = None
-    # For tools that take no such argument: "full" neither cuts nor pages.
+    # "full" from the command line, where no result is cut or paged.
     detail: Detail = "summary"
     # The job that this call has started and left running.
     started: results.JobStarted | None = None
@@ -59,7 +59,8 @@ class Call:
             found = Workspace(cwd=own_folder(), workspace_source="cwd", workspace_warning=warning)
         folder = os.path.realpath(found.cwd) if os.path.isabs(found.cwd) else ""
         if not os.path.isdir(folder) or shown(os.fsencode(folder)) != folder:
-            message = "The workspace must be an absolute, printable path to an existing folder."
+            need = "a printable path" if os.path.isdir(folder) else "a folder that exists"
+            message = f"The workspace must be {need if folder else 'an absolute path'}."
             raise Failure("invalid_workspace_root", message, field="workspace_root")
         if self.roots and not any(Path(folder).is_relative_to(root) for root in self.roots):
             raise Failure(

@@ -15,7 +15,10 @@ from cic.tools.moved import adopt_strays
 
 
 async def job_list(call: Call, request: JobListRequest) -> JobList:
-    """List running jobs, then unapplied patches, then the rest, each newest first."""
+    """List running jobs, then unapplied patches, then the rest, each newest first.
+
+    Attempts follow the job that made them.
+    """
     workspace, store = call.resolve_workspace(request.workspace_root), call.services.store
     # A damaged record names no project, so it shows in every list.
     here = (str(project_root(Path(workspace.cwd))), "")
@@ -33,7 +36,12 @@ async def job_list(call: Call, request: JobListRequest) -> JobList:
         return 1 if is_pending(store.folder(view.record.best or view.record.job_id)) else 2
 
     def build() -> JobList:
-        first = sorted(listed, key=urgency)[: request.limit]
+        families: dict[str, list[JobView]] = {}
+        for view in reversed(listed):  # Oldest first, so that a job comes before its attempts.
+            families.setdefault(view.record.attempt_of or view.record.job_id, []).append(view)
+        ordered = list(families.values())[::-1]
+        ordered.sort(key=lambda family: min(map(urgency, family)))
+        first = [view for family in ordered for view in family][: request.limit]
         jobs = [summarize(store, view) for view in first]
         return JobList(jobs=jobs, total=len(listed), workspace=workspace)
 

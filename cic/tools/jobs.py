@@ -91,6 +91,8 @@ async def deliver(call: Call, view: JobView, detail: Detail | None, *, recheck: 
         envelope["headline"] = with_state(envelope["headline"], state)
         if record.attempts:
             envelope["attempts"] = [*map(dict, attempts_of(services.store, record))]
+        if call.detail == "full":  # No host will cut it, even if it is an error.
+            return Fitted(envelope, was_cut=False)
         return fit(envelope, detail or record.detail, rest)
 
     return await in_thread(as_of_now)

@@ -78,7 +78,7 @@ def test_dry_runs_spend_nothing(world, model):
     review = world.cic("review", "--dry-run", "--scope", "WORKING_TREE").stdout.decode()
     delegate = world.cic("delegate", "--dry-run", "do", "it").stdout.decode()
 
-    assert "files 2, +2 -1 lines, passes needed 1" in review
+    assert "2 files, +2 -1." in review
     assert "1 tracked files, 1 with uncommitted edits" in delegate
     for text in (review, delegate):
         assert "New files included:\n  new.txt" in text

@@ -1,13 +1,15 @@
 """The command as a person uses it from day to day."""
 
+import json
 import re
 
 import pytest
 
 from cic.cli.wording import for_people
 from cic.codex.scripted_model import script
+from tests.support.stored_jobs import stored_delegate
 from tests.support.terminal import Terminal
-from tests.support.world import CIC
+from tests.support.world import CIC, until, write
 
 JOB = "3fa9c1d2" + "0" * 24
 
@@ -59,6 +61,67 @@ def test_an_error_names_options(world):
 
     assert "--base contradicts --scope staged" in said
     assert "named argument" not in said
+    said = world.cic("delegate", "--attempts", "9").stderr.decode()
+    assert "TASK is required, unless --follow-up is given; --attempts should be less" in said
+    assert b"a folder that exists" in world.cic("jobs", "-C", "missing").stderr
+
+
+def test_the_project_files_keys_are_not_reworded_and_its_verify_counts_in_a_dry_run(world):
+    def prompt_bytes():
+        return json.loads(world.cic("delegate", "x", "--dry-run", "--json").stdout)["prompt_bytes"]
+
+    without = prompt_bytes()
+    write(world.repo, {".cic.toml": 'verify = "make test"'})
+    assert prompt_bytes() > without
+
+    write(world.repo, {".cic.toml": "max_repairs = 9"})
+    assert b"line 1: max_repairs is wrong" in world.cic("delegate", "x").stderr
+
+
+def test_a_review_of_nothing_says_so_first(world):
+    said = world.cic("review").stdout.decode()
+
+    assert said.startswith("verdict unknown; nothing to review\n")
+    assert "confidence" not in said
+
+
+def test_advice_on_a_patch_names_a_command_that_works(world, bench):
+    job = stored_delegate(bench, "echo two > a.txt")[:8]
+    assert b"`cic jobs` shows" in world.cic("apply", "--undo").stderr
+    write(world.repo, {"a.txt": "two\n"})
+    assert job.encode() in world.cic("apply").stdout
+    assert job.encode() in world.cic("apply", "--undo").stdout
+    write(world.repo, {"a.txt": "mine\n"})
+
+    for said in (world.cic("apply").stderr, world.cic("result").stdout):
+        assert f"cic delegate --follow-up {job}".encode() in said
+
+
+def test_a_job_shows_its_phase_and_once_cancelled_all_of_its_work(world):
+    edit = f"seq 5000 > long.txt; echo {'word ' * 12} > short.txt"
+    world.cic("delegate", "--background", script({"sh": edit}, {"sleep": 60}))
+    until(lambda: len(world.model.requests) == 2)
+    until(lambda: b"running (working)" in world.cic("jobs").stdout, 10)
+    world.cic("cancel")
+
+    shown = on_a_terminal(world, "result", PAGER="sed s/^/paged/")
+
+    assert shown.index("added    long.txt  +5000 -0") < shown.index("paged+5000\n")
+    assert "Start a new job" not in shown
+    assert re.search(r"\n {14}word", on_a_terminal(world, "log"))
+
+
+def test_attempts_are_listed_under_their_job_by_short_ids(world):
+    world.cic("delegate", "--attempts", "2", "Do it.")
+
+    rows = world.cic("jobs").stdout.decode().splitlines()[::2]
+
+    assert [row.split(" ago")[1].strip() for row in rows] == [
+        "Do it.",
+        "[1/2] Do it.",
+        "[2/2] Do it.",
+    ]
+    assert f"Attempt 1 is job {rows[1][:8]}.".encode() in world.cic("log").stdout
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import contextlib
 import textwrap
 
 from cic.contract.errors import Failure
-from cic.contract.headline import check_facts
+from cic.contract.headline import check_facts, saved_aside
 from cic.jobs.baseline import Baseline
 from cic.secrets.redact import sanitize
 from cic.store.folder import JobFolder
@@ -44,8 +44,7 @@ def warnings_on(folder: JobFolder) -> list[str]:
             warnings.append("This patch is partial: Codex was stopped before it had finished.")
         if (check := outcome.verification) and not check.passed:
             warnings.append(f"On this patch, {next(check_facts(check))}.")
-        aside = getattr(outcome.result, "not_in_patch", None) or ()
-        if names := [one.path for one in aside if one.saved_at and one.reason != "build_output"]:
+        if names := [one.path for one in saved_aside(outcome.result)]:
             warnings.append(f"Saved outside the patch, and not applied: {', '.join(names[:10])}.")
     if later := folder.marked_by("replaced"):
         warnings.append(f"This patch was replaced by a follow-up, job {later[:8]}.")

@@ -15,6 +15,7 @@ from cic.git.command import split
 from cic.jobs.checks import judge, run_check
 from cic.jobs.env import JobEnv, refuse_oversized
 from cic.jobs.thread import Copy
+from cic.project_file import read_project_file
 from cic.runs.prompts import delegate_prompt
 from cic.scratch.checkout import starting_commit
 from cic.scratch.start import Start, freeze_repository
@@ -86,11 +87,12 @@ async def delegate_dry_run(
     if verify and open_copy:
         check, warnings = await _try_verify(verify, start, env, open_copy)
         meta = meta.replace(security_warnings=warnings)
+    prompt = delegate_prompt(request.task, (), verify or read_project_file(repository.root).verify)
     return DelegateDryRun(
         verification=check,
         **dict(meta),
         tool="codex_delegate_dry_run",
-        prompt_bytes=len(delegate_prompt(request.task, (), verify).encode()),
+        prompt_bytes=len(prompt.encode()),
         max_input_bytes=env.settings.max_input_bytes,
         untracked_included=start.untracked,
         left_out=start.left_out,
