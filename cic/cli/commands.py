@@ -40,7 +40,6 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print the envelope
 _folder = click.option(
     "-C", "--workspace", "workspace_root", metavar="DIR", help="Work here, not in this folder."
 )
-_job = _stack(click.argument("job_id", metavar="JOB", shell_complete=complete_job), _json)
 _optional_job = _stack(
     click.argument("job_id", metavar="[JOB]", required=False, shell_complete=complete_job), _json
 )
@@ -310,7 +309,8 @@ def apply(words: tuple[str, ...], **options: Any) -> None:
 
 
 @cic.command()
-@_job
+@click.argument("job_id", metavar="JOB", shell_complete=complete_job)
+@_json
 def discard(**options: Any) -> None:
     """Delete a job, with its patch."""
     _call("codex_apply", discard=True, **options)

@@ -13,7 +13,7 @@ from cic.store.store import Store
 def state_of_patch(store: Store, record: Record) -> PatchState:
     """Give the state of the job's patch, which after several attempts is the best one's."""
     is_running = record.state == "running"
-    return "none" if is_running else patch_state(store.folder(record.best or record.job_id))
+    return "none" if is_running else patch_state(store.folder(record.patch_job_id))
 
 
 def with_state(headline: str, state: PatchState) -> str:

@@ -91,4 +91,4 @@ def store_ending(pool: Pool, folder: JobFolder, record: Record, outcome: Outcome
     baseline = Baseline.load(folder) if record.edits_from and outcome.has_edits else None
     if baseline and record.edits_from and (baseline.revises or baseline.recreated):
         with contextlib.suppress(OSError):  # The earlier job may be gone.
-            JobFolder(folder.path.with_name(record.edits_from)).mark("replaced", record.job_id)
+            folder.sibling(record.edits_from).mark("replaced", record.job_id)

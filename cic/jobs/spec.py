@@ -103,7 +103,7 @@ def _inherited(folder: JobFolder, record: Record, given: dict[str, Any]) -> dict
     if not (record.prompt_sent or given.keys() & _PROMPT):
         names |= set(_PROMPT)
     if stored.get("patch_of") and record.meta.tier == "propose":  # It has revised that patch.
-        stored["patch_of"] = record.best or record.job_id
+        stored["patch_of"] = record.patch_job_id
     # The record names the model that ran, also where Codex's config chose it.
     stored["model"] = record.meta.model
     return {name: value for name, value in stored.items() if name in names and value is not None}

@@ -22,7 +22,7 @@ def is_expired(record: Record, now: float) -> bool:
 def holds_unapplied_edits(folder: JobFolder, record: Record) -> bool:
     """Say whether the job has work that the user has neither taken nor let go."""
     if record.attempts:
-        return any(_holds_work(_sibling(folder, job_id)) for job_id in record.attempts)
+        return any(_holds_work(folder.sibling(job_id)) for job_id in record.attempts)
     has_files_alone = record.has_edits and not folder.patch_path.exists()
     is_open = not (folder.has("discarded") or folder.has("settled") or folder.has("replaced"))
     return ((has_files_alone or record.edits_stranded) and is_open) or _holds_work(folder)
@@ -33,17 +33,13 @@ def _holds_work(folder: JobFolder) -> bool:
     if folder.has("discarded") or folder.has("settled"):
         return False
     if (later := folder.marked_by("replaced")) and not folder.has("applied"):
-        return _holds_work(_sibling(folder, later))
+        return _holds_work(folder.sibling(later))
     return is_pending(folder) or (folder.side_patches.exists() and not later)
-
-
-def _sibling(folder: JobFolder, job_id: str) -> JobFolder:
-    return JobFolder(folder.path.with_name(job_id))
 
 
 def _last_use(folder: JobFolder, record: Record) -> float | None:
     """Give when the job was last read or applied. Its attempts count as one job with it."""
-    others = [_sibling(folder, job_id) for job_id in (record.attempt_of, record.best) if job_id]
+    others = [folder.sibling(job_id) for job_id in (record.attempt_of, record.best) if job_id]
     times = []
     for path in (at.path / mark for at in (folder, *others) for mark in _USES):
         with contextlib.suppress(OSError):

@@ -78,6 +78,10 @@ class JobFolder:
     def temp(self) -> Path:
         return self.path / "tmp"
 
+    def sibling(self, job_id: str) -> "JobFolder":
+        """Give the folder of another job of the same store."""
+        return JobFolder(self.path.with_name(job_id))
+
     def try_lock(self) -> FileLock | None:
         return FileLock.attempt(self.path / "lock")
 

@@ -60,6 +60,11 @@ class Record(Model):
     edits_stranded: bool = False
 
     @property
+    def patch_job_id(self) -> str:
+        """The job whose folder holds the patch: after several attempts, the best."""
+        return self.best or self.job_id
+
+    @property
     def expires_at(self) -> float | None:
         if self.finished_at is None or self.ttl_seconds >= NO_TTL:
             return None

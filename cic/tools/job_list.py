@@ -33,7 +33,7 @@ async def job_list(call: Call, request: JobListRequest) -> JobList:
     def urgency(view: JobView) -> int:
         if view.is_running:
             return 0
-        return 1 if is_pending(store.folder(view.record.best or view.record.job_id)) else 2
+        return 1 if is_pending(store.folder(view.record.patch_job_id)) else 2
 
     def build() -> JobList:
         families: dict[str, list[JobView]] = {}

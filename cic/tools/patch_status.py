@@ -16,7 +16,7 @@ from cic.tools.call import Call
 
 async def current_patch(call: Call, record: Record, patch: Patch) -> Patch:
     """Say what has become of a stored patch, and whether it would apply to the files now."""
-    settings, job = call.services.settings, call.services.store.folder(record.best or record.job_id)
+    settings, job = call.services.settings, call.services.store.folder(record.patch_job_id)
     state, baseline = patch_state(job), Baseline.load(job)
     if not (baseline and baseline.has_patch):
         return patch.replace(state=state, applies_cleanly=False)

@@ -185,7 +185,7 @@ async def _latest(call: Call, request: ApplyWords) -> str:
     adopted = await adopt_strays(call, here, records)
     times: dict[str, tuple[bool, float]] = {}
     for record in records:
-        job = store.folder(record.best or record.job_id)
+        job = store.folder(record.patch_job_id)
         if not repository or record.state == "running":
             continue
         if request.undo:

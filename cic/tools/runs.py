@@ -42,7 +42,7 @@ async def _with_patch_resolved(call: Call, request: Q) -> Q:
     require_ended(view)
     record = view.record
     folder = request.workspace_root or record.meta.cwd
-    return request.replace(patch_of=record.best or record.job_id, workspace_root=folder)
+    return request.replace(patch_of=record.patch_job_id, workspace_root=folder)
 
 
 async def _submit(

@@ -80,7 +80,7 @@ class Attempts(RunKind[DelegateRequest]):
     async def perform(self, job: JobContext) -> None:
         ids = [uuid.uuid4().hex for _ in range(self.request.attempts)]
         for number, job_id in enumerate(ids, 1):
-            run = _Rival(self._original, JobFolder(self.env.folder.path.with_name(job_id)), number)
+            run = _Rival(self._original, self.env.folder.sibling(job_id), number)
             try:
                 child = await job.start_child(run, [other for other in ids if other != job_id])
             except Failure as failure:
