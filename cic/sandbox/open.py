@@ -24,6 +24,7 @@ from cic.config import Settings, variable
 from cic.contract.common import Model, ScratchMode
 from cic.contract.errors import Failure
 from cic.sandbox import reach as platform
+from cic.sandbox.allow_list import AllowList, allow_list
 from cic.sandbox.brief import write_brief
 from cic.sandbox.bwrap import find_bubblewraps
 from cic.sandbox.checks import Checks
@@ -144,20 +145,21 @@ async def _open(
 ) -> tuple[Launch, SandboxReport]:
     scratch, start, settings = request.scratch, request.start, checks.settings
 
-    async def ask_codex() -> tuple[Build, Setup]:
+    async def survey() -> tuple[Build, Setup, dict[str, str], AllowList]:
         build = await checks.build()
-        return build, await checks.setup(build, start.cwd, request.isolation)
+        setup = await checks.setup(build, start.cwd, request.isolation)
+        env = checks.env | {name: value for name, value in setup.variables.items() if value}
+        return build, setup, env, await in_thread(allow_list, settings, request, env)
 
-    copy, (build, setup) = await together(
-        lambda: fill(scratch, start, mode, request.commit, request.tree, request.text), ask_codex
+    copy, (build, setup, env, listed) = await together(
+        lambda: fill(scratch, start, mode, request.commit, request.tree, request.text), survey
     )
     scratch.inputs.mkdir()
     blank = None if request.isolation == "inherit" else Path(checks.without_config()["CODEX_HOME"])
     # With bubblewrap before 0.9, each command starts from a link in codex's `tmp`.
     homes = filter(None, (codex_home(), blank))
     for_codex = [Path(build.package), scratch.inputs, *(home / "tmp" for home in homes)]
-    env = checks.env | {name: value for name, value in setup.variables.items() if value}
-    reach = await plan_reach(request, copy, mode, settings, env, checks.store.root, for_codex)
+    reach = await plan_reach(request, copy, mode, settings, listed, checks.store.root, for_codex)
 
     async with AsyncExitStack() as cleanup:
         if mode == "mounted":

@@ -91,6 +91,8 @@ async def prove_sandbox(launch: Launch, setup: Setup, isolation: Isolation, tria
         scripts = [script]
         if sandbox.proxy and _LOOPBACK.isdisjoint(sandbox.proxy["domains"]):
             scripts.append(_THROUGH_THE_PROXY.format(port=port))
+        if sandbox.skips_proxy:  # Unless a policy forces one on, there is no proxy to refuse it.
+            scripts = ["\n".join(scripts)]
         attempts = [partial(_run_scripts, launch, setup, isolation, scripts, trial)]
         if trial.wrapper:
             attempts.append(partial(_run_in, trial.wrapper, launch, connect))

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from cic.base.paths import holds, home, is_checkout, outermost, real, under
 from cic.base.tasks import in_thread
 from cic.config import Settings
 from cic.contract.common import ScratchMode
-from cic.sandbox.allow_list import SYSTEM, AllowList, allow_list
+from cic.sandbox.allow_list import SYSTEM, AllowList
 from cic.sandbox.denials import around, private_paths, refuse_if_hidden
 from cic.sandbox.request import SandboxRequest
 from cic.scratch.fill import Copy
@@ -46,13 +46,12 @@ async def plan_reach(
     copy: Copy,
     mode: ScratchMode,
     settings: Settings,
-    env: Mapping[str, str],
+    listed: AllowList,
     store: Path,
     for_codex: Sequence[Path],
 ) -> Reach:
     """`for_codex` names what codex's own sandbox needs in order to start a command."""
     start = request.start
-    listed = await in_thread(allow_list, settings, request, env)
     listed.for_codex |= {*for_codex}
     projects = outermost(at for at in map(real, listed.projects) if not holds(start.root, at))
     searched = [*projects, *[start.root] * copy.is_live]

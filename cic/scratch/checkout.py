@@ -64,6 +64,16 @@ class Scratch:
         return self.path / "manifest"
 
     @property
+    def matched(self) -> Path:
+        """The user's index, as it was when the files were given the user's modification times."""
+        return self.path / "matched"
+
+    @property
+    def unmatched(self) -> Path:
+        """The paths that were given the time of that run instead."""
+        return self.path / "unmatched"
+
+    @property
     def swept(self) -> Path:
         """Exists while the tree is idle and fit for reuse; holds its size."""
         return self.path / "swept"
@@ -97,6 +107,13 @@ class Scratch:
         return Shadow(viewed.path, viewed.objects, git, viewed.filters)
 
 
+@dataclass(frozen=True)
+class Checkout:
+    paths: list[bytes]
+    # Those that may have been written just now. None if all were.
+    rewritten: set[bytes] | None
+
+
 async def commit_as_cic(shadow: Shadow, tree: str, parents: Sequence[str], message: str) -> str:
     people = {
         f"GIT_{role}_{key.upper()}": value
@@ -115,10 +132,10 @@ async def starting_commit(repository: Repository, shadow: Shadow, tree: str) -> 
 
 async def check_out(
     scratch: Scratch, repository: Repository, shadow: Shadow, commit: str
-) -> list[bytes]:
+) -> Checkout:
     """Make the tree hold exactly `commit`, rewriting only what differs from its last use.
 
-    Returns its paths, for the caller to write as the manifest once it has done with them.
+    The caller writes its paths as the manifest, once it has done with them.
     """
     git = scratch.view(shadow).git.with_env(
         GIT_CONFIG_COUNT="1", GIT_CONFIG_KEY_0="checkout.workers", GIT_CONFIG_VALUE_0="0"
@@ -148,7 +165,7 @@ async def check_out(
         await git("read-tree", "--reset", "-u", commit)
     elif restored := join(touched - outdated):
         await git("checkout-index", "--index", "--force", "-z", "--stdin", stdin=restored)
-    return split(manifest)
+    return Checkout(split(manifest), touched | outdated if is_kept else None)
 
 
 def empty_out(scratch: Scratch) -> None:

@@ -20,7 +20,7 @@ from cic.scratch.checkout import Scratch, check_out, empty_out
 from cic.scratch.dependencies import lend
 from cic.scratch.git_dir import list_refs, make_git_dir
 from cic.scratch.ignored import Sorted, copy_small
-from cic.scratch.mtimes import match_mtimes
+from cic.scratch.mtimes import changed_since_matched, match_mtimes
 from cic.scratch.start import FolderStart, Start
 
 # Each is a mount, made anew for every command.
@@ -71,29 +71,30 @@ async def fill(
         await in_thread(empty_out, scratch)
         refs = await list_refs(start)
         await make_git_dir(
-            scratch, start, refs, commit=None, is_checked_out=False, stand_ins=(), excluded=()
+            scratch, start, refs, commit=None, checked_out=None, stand_ins=(), excluded=()
         )
         return Copy(is_live=True)
 
-    paths, refs = await together(
-        lambda: check_out(scratch, start.repository, start.shadow, files), lambda: list_refs(start)
+    checkout, changed, refs = await together(
+        lambda: check_out(scratch, start.repository, start.shadow, files),
+        lambda: changed_since_matched(scratch, start),
+        lambda: list_refs(start),
     )
     if start.snapshot.ignored:
-        await match_mtimes(scratch, start, files, paths)
-    scratch.manifest.write_bytes(join(paths))
+        await match_mtimes(scratch, start, files, checkout, changed)
+    scratch.manifest.write_bytes(join(checkout.paths))
     copy, stand_ins, excluded = await in_thread(
         _add_extras, scratch, start, mode, bool(commit), text
     )
     if start.changes_from:
         layers = copy.large if mode == "mounted" else ()
         await in_thread(carry_over, Scratch(start.changes_from), scratch, layers)
-    is_head = files == commit or (not commit and [files] == start.snapshot.committed)
     await make_git_dir(
         scratch,
         start,
         refs,
         commit=commit,
-        is_checked_out=is_head,
+        checked_out=files,
         stand_ins=stand_ins,
         excluded=[*start.extras, *excluded],
     )

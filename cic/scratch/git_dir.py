@@ -11,7 +11,7 @@ from cic.base.paths import is_within, real
 from cic.base.tasks import in_thread
 from cic.git import index
 from cic.git.branch import IDENTITY
-from cic.git.command import join, split
+from cic.git.command import Git, join, split
 from cic.git.shadow import config_text, lay_out, quoted
 from cic.scratch.checkout import Scratch
 from cic.scratch.start import Start
@@ -23,6 +23,7 @@ _FOR_CODEX = {
     "commit": {"gpgsign": "false"},
     "gc": {"auto": "0"},
 }
+_MOST_LISTED_BYTES = 100_000  # Past this, reading a whole tree is quicker than editing an index.
 _LISTING = "--format=%(HEAD)%(objectname) %(refname)"
 
 
@@ -41,26 +42,38 @@ async def make_git_dir(
     refs: bytes,
     *,
     commit: str | None,
-    is_checked_out: bool,
+    checked_out: str | None,
     stand_ins: Sequence[bytes],
     excluded: Sequence[bytes],
 ) -> None:
     """Make git in the copy show HEAD at `commit`, or with none, all as the user's git shows it.
 
-    `is_checked_out` says that the files are that HEAD's. Git is told to overlook `stand_ins`,
-    which take a tracked path's place, and the untracked paths in `excluded`.
+    `checked_out` is the tree that the files are. Git is told to overlook `stand_ins`, which take a
+    tracked path's place, and the untracked paths in `excluded`.
     """
     repository, snapshot = start.repository, start.snapshot
     await in_thread(_lay_out, scratch, start, refs, commit, excluded)
     git = start.shadow.git.with_env(GIT_INDEX_FILE=scratch.git_dir / "index")
-    if not is_checked_out:
-        await git("read-tree", "--reset", "-i", commit or repository.head or repository.empty_tree)
-    if not commit:
-        await index.set_entries(git, snapshot.staged)
+    head = commit or (snapshot.committed[0] if repository.head else repository.empty_tree)
+    edits = await _reset_index(git, checked_out, head)
+    await index.set_entries(git, [*edits, *([] if commit else snapshot.staged)])
     absent = [path for path, why in snapshot.left_out.items() if why in ("denied", "sparse")]
     if overlooked := [*stand_ins, *([] if commit else absent)]:
         paths = filter(is_within(overlooked), split(await git("ls-files", "-z")))
         await git("update-index", "--skip-worktree", "-z", "--stdin", stdin=join(paths))
+
+
+async def _reset_index(git: Git, tree: str | None, head: str) -> list[index.Entry]:
+    """Turn an index of `tree` into one of `head`, or give the few entries that will do that."""
+    if tree == head:
+        return []
+    if tree:
+        listing = await git.without_index()("diff-tree", "-r", "--raw", "-z", tree, head)
+        if len(listing) < _MOST_LISTED_BYTES:
+            entries = (change.new for change in index.parse_changes(listing))
+            return sorted(entries, key=lambda entry: bool(entry.or_none()))
+    await git("read-tree", "--reset", "-i", head)
+    return []
 
 
 def _lay_out(

@@ -1,29 +1,59 @@
-"""Gives checked-out files the user's modification times, by which builds judge their output."""
+"""Gives checked-out files the user's modification times, by which builds judge their output.
+
+The slot keeps the user's index as it was then. So next time git finds what the user has changed,
+and only those files and the rewritten ones are looked at.
+"""
 
 import contextlib
 import os
+import shutil
 from collections.abc import Iterable
 
+from cic.base.files import remove
 from cic.base.tasks import in_thread
 from cic.git import index
-from cic.scratch.checkout import Scratch
+from cic.git.command import join, split
+from cic.scratch.checkout import Checkout, Scratch
 from cic.scratch.start import Start
 
+_MOST_NAMED = 20  # Git compares every file with every name.
 
-async def match_mtimes(scratch: Scratch, start: Start, tree: str, paths: list[bytes]) -> None:
+
+async def changed_since_matched(scratch: Scratch, start: Start) -> set[bytes] | None:
+    """List the paths whose times may no longer be the user's, or None if any may. Ask only once."""
+    if not (scratch.matched.exists() and scratch.unmatched.exists()):
+        remove(scratch.matched)
+        return None
+    git = start.shadow.git.with_env(GIT_INDEX_FILE=scratch.matched)
+    done = await git.attempt("diff-files", "--name-only", "-z", "--ignore-submodules=all")
+    remove(scratch.matched)
+    return None if done.returncode else {*split(done.stdout + scratch.unmatched.read_bytes())}
+
+
+async def match_mtimes(
+    scratch: Scratch, start: Start, tree: str, checkout: Checkout, changed: set[bytes] | None
+) -> None:
     """Make the user's build output count as fresh for exactly the files that it was built from."""
     snapshot, git = start.snapshot, scratch.view(start.shadow).git
     changes = await index.tree_changes(git, snapshot.tree, tree) if tree != snapshot.tree else []
     different = {*snapshot.local_values, *(change.path for change in changes)}
-    if await in_thread(_set_times, scratch, start, paths, different):
+    paths: Iterable[bytes] = checkout.paths
+    if changed is not None and checkout.rewritten is not None:
+        paths = filter((changed | checkout.rewritten | different).__contains__, paths)
+    is_new = checkout.rewritten is None
+    touched = await in_thread(_set_times, scratch, start, paths, different, is_new)
+    if len(touched) > _MOST_NAMED:
         await git("update-index", "-q", "--refresh")
+    elif touched:
+        await git("add", "--refresh", "--", *(b":(literal)" + path for path in touched))
 
 
 def _set_times(
-    scratch: Scratch, start: Start, paths: Iterable[bytes], different: set[bytes]
-) -> bool:
+    scratch: Scratch, start: Start, paths: Iterable[bytes], different: set[bytes], is_new: bool
+) -> list[bytes]:
+    """Set the times, record what they were taken from, and list the files that were touched."""
     source, target = os.fsencode(start.root) + b"/", os.fsencode(scratch.tree) + b"/"
-    has_changed = False
+    matched, unmatched = [], []
     for path in paths:
         wanted = None
         with contextlib.suppress(OSError):
@@ -32,9 +62,10 @@ def _set_times(
                 wanted = theirs.st_mtime_ns
         if wanted is None:  # The user's file is not this one, so no output may pass for fresh.
             os.utime(target + path, follow_symlinks=False)
-        elif os.lstat(target + path).st_mtime_ns != wanted:
+            unmatched.append(path)
+        elif is_new or os.lstat(target + path).st_mtime_ns != wanted:
             os.utime(target + path, ns=(wanted, wanted), follow_symlinks=False)
-        else:
-            continue
-        has_changed = True
-    return has_changed
+            matched.append(path)
+    scratch.unmatched.write_bytes(join(unmatched))
+    shutil.copy2(start.shadow.path / "index", scratch.matched)
+    return matched + unmatched
