@@ -1,7 +1,8 @@
 """Ask and reply over a memory channel: the one way that actors talk.
 
 Each request is handled in its own task. Handlers of one actor therefore run concurrently, and no
-invariant may span an `await`.
+invariant may span an `await`. A handler that raises fails only its request: the bad state is
+usually on disk, where no restart would cure it.
 """
 
 import logging

@@ -59,7 +59,11 @@ async def guarded(
     stderr: int = PIPE,
     grace: float | None = None,
 ) -> AsyncIterator[trio.Process]:
-    """Start a process that is killed, with its descendants, when the block is left or cic dies."""
+    """Start a process that is killed, with its descendants, when the block is left or cic dies.
+
+    PR_SET_PDEATHSIG would not do: only Linux has it, and it follows the thread that spawned the
+    child, which under trio is short-lived.
+    """
     guard = await trio.lowlevel.open_process(
         ["/bin/sh", "-c", _GUARD],
         env={"PATH": os.defpath},

@@ -106,6 +106,8 @@ def _call(tool: str, **options: Any) -> NoReturn:
 def _run_or_plan(tool: str, planner: str, unused: tuple[str, ...], **options: Any) -> NoReturn:
     if not options.pop("dry_run"):
         _call(tool, **options)
+    if options["follow_up"]:
+        raise click.UsageError("--dry-run cannot show a follow-up; drop one of the two options.")
     unused += ("reasoning_effort", "follow_up", "images", "timeout_seconds", "wait_for_quota")
     unused += ("background",)
     _call(planner, **{name: value for name, value in options.items() if name not in unused})

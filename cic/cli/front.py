@@ -1,4 +1,7 @@
-"""The front: the process that the host starts and later kills, while jobs run on behind it."""
+"""The front: the process that the host starts and later kills, while jobs run on behind it.
+
+Claude Code sends INT, TERM and KILL to that one pid within half a second.
+"""
 
 import contextlib
 import os

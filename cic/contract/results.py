@@ -155,7 +155,7 @@ class JobStatus(JobSummary, Stamped):
     deadline_seconds: int  # How long it may run.
     poll_after_ms: int  # How long to wait before asking again.
     ttl_seconds: int  # See [eviction](jobs.md#eviction).
-    detail: str | None  # Why it ended as it did.
+    detail: str | None  # Set if a job that was cut short has edits.
     cleanup_warnings: list[str]  # What could not be tidied after it.
     events_seen: int  # Events from Codex so far.
     last_event_at: str | None  # When the newest came.
@@ -173,7 +173,7 @@ class JobLog(Stamped):
     steps: list[Step]  # Oldest first.
     next_after: int  # Pass it as `after` for the next page.
     has_more: bool  # There are later steps already.
-    current: str | None  # The running command.
+    current: str | None  # The phase, with the running command.
     files: list[str]  # What a delegate has changed so far.
     open_command: str | None  # A command that opens a copy of its thread in Codex.
 
@@ -202,7 +202,7 @@ class JobList(Stamped):
 
 
 class Plan(Workspace, Stamped):
-    tool: str  # The tool that would run.
+    tool: str  # The dry-run tool that answered.
     tier: Tier  # As in `meta`.
     sandbox: SandboxMode  # As in `meta`.
     isolation: Isolation  # As in `meta`.

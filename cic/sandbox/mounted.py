@@ -182,7 +182,9 @@ class _Plan:
         for path in copy.large:
             # What commands write there lands in the tree, where the patch is taken from.
             upper = under(scratch.tree, path)
-            self._overlay(under(root, path), upper if upper.is_dir() else self._new_folder())
+            if not upper.is_dir():
+                (upper := scratch.written_over(path).parent).mkdir()
+            self._overlay(under(root, path), upper, is_project=True)
         opened = copy.codex_folders if request.commit else map(os.fsdecode, copy.writable)
         self.access |= {root / name: "write" for name in opened}
         if isinstance(request.start, Start):

@@ -6,7 +6,7 @@ import shutil
 from collections import defaultdict
 from pathlib import Path
 
-from cic.base.files import remove
+from cic.base.files import read_or_empty, remove
 from cic.base.paths import shown, under
 from cic.contract.common import NotInPatch
 from cic.git.command import split
@@ -25,10 +25,17 @@ def save_aside(scratch: Scratch, aside: dict[bytes, str], beside: Path) -> list[
 
     def size(path: bytes) -> int:
         with contextlib.suppress(OSError):
-            return under(scratch.tree, path).lstat().st_size
+            return file_of(path).lstat().st_size
         return 0
 
+    def file_of(path: bytes) -> Path:
+        return scratch.written_over(path) if path in mounted else under(scratch.tree, path)
+
     remove(beside)
+    placed = split(read_or_empty(scratch.placed))
+    mounted = {path for path in placed if is_file(scratch.written_over(path))}
+    tracked = mounted and mounted.intersection(split(scratch.manifest.read_bytes()))  # Under LFS.
+    aside = dict.fromkeys(mounted, "ignored") | dict.fromkeys(tracked, "filtered") | aside
     built = _build_output(scratch, [path for path, why in aside.items() if why == "ignored"])
     entries, is_built_saved = [], False
     room, slots = MAX_SAVED_IGNORED_BYTES, MAX_SAVED_IGNORED_FILES
@@ -36,7 +43,7 @@ def save_aside(scratch: Scratch, aside: dict[bytes, str], beside: Path) -> list[
     free = shutil.disk_usage(scratch.tree).free // 4
     # Small files first: they are the likeliest to be written rather than built.
     for path in sorted(aside, key=lambda at: (aside[at] == "ignored", at in built, size(at), at)):
-        source, target, reason = under(scratch.tree, path), under(beside, path), aside[path]
+        source, target, reason = file_of(path), under(beside, path), aside[path]
         if reason == "ignored":
             room, slots = room - size(path), slots - 1
         saved_at = None

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cic.base.digest import short_digest
 from cic.base.files import read_or_empty, remove
+from cic.base.paths import under
 from cic.base.tasks import in_thread, together
 from cic.git.branch import IDENTITY
 from cic.git.command import join, split
@@ -82,6 +84,10 @@ class Scratch:
     def ready(self) -> Path:
         """Exists from the moment Codex may write; its ctime is that moment."""
         return self.path / "ready"
+
+    def written_over(self, path: bytes) -> Path:
+        """Where a large mounted file's new version lies, once a command has written to it."""
+        return under(self.layers / f"file-{short_digest(path.hex())}", os.path.basename(path))
 
     def clear_run(self) -> None:
         """Delete what belonged to the last run alone, but for its files in the tree."""

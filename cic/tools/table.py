@@ -25,6 +25,7 @@ from cic.tools.job_list import job_list
 
 logger = logging.getLogger(__name__)
 
+_WAIT = "TIMEOUT_SECONDS"
 _WORKSPACE = (
     "invalid_workspace_root",
     "workspace_outside_roots",
@@ -57,7 +58,7 @@ def _both_forms(
 ) -> Iterator[Tool]:
     waiting = Tool(
         kind.tool,
-        f"{description} Spends quota. After 180 s it runs on as a job.",
+        f"{description} Spends quota. After {_WAIT} it runs on as a job.",
         request,
         result,
         partial(runs.run_and_wait, kind),
@@ -224,10 +225,14 @@ APPLY = Tool("cic apply", "", requests.ApplyWords, results.Applied, patches.appl
 
 
 def _as_configured(tool: Tool, settings: Settings) -> Tool:
-    """Withdraw `read_only` where a setting makes it untrue, since hosts approve such calls unasked.
+    """Name the wait, and withdraw `read_only` where a setting makes it untrue.
 
-    Codex's MCP servers run outside the sandbox, and a dry run's `verify` has ALLOW_HOSTS.
+    Hosts approve such calls unasked. Codex's MCP servers run outside the sandbox, and a dry run's
+    `verify` has ALLOW_HOSTS.
     """
+    tool = replace(
+        tool, description=tool.description.replace(_WAIT, f"{settings.timeout_seconds} s")
+    )
     has_servers = settings.mcp_servers and tool.read_only and tool.spends
     has_hosts = settings.allow_hosts and tool.request is requests.DelegatePlan
     if has_servers or has_hosts:

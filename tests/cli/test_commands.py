@@ -83,6 +83,8 @@ def test_dry_runs_spend_nothing(world, model):
     for text in (review, delegate):
         assert "New files included:\n  new.txt" in text
         assert ".env (secret)" in text
+    refused = world.cic("review", "--dry-run", "--follow-up", "abcd")
+    assert (refused.returncode, b"cannot show a follow-up" in refused.stderr) == (2, True)
     assert not model.requests
 
 

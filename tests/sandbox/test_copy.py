@@ -113,6 +113,30 @@ def test_the_copy_is_frozen(world, in_process_server, model, tool):
     assert read_of(["edit", ".env", "new"], output(model)) == []
 
 
+@mounted_only
+def test_a_secret_made_in_a_large_folder_during_the_run_is_hidden(world, in_process_server, model):
+    world.commit({".gitignore": "build\n"})
+    write(world.repo, large("build", {}))
+    names = ["build/.env", "build/new"]
+    reads = f"cat {' '.join(names)}"
+    paused(world, in_process_server(), "codex_consult", reads, lambda: plant(world.repo, names))
+
+    assert read_of(names, output(model)) == ["build/new"]
+
+
+@mounted_only
+def test_a_change_to_a_large_ignored_file_is_named_and_saved(world, in_process_server):
+    world.commit({".gitignore": "*.db\n", "data/README": ""})
+    before = bytes(33 * 2**20)
+    write(world.repo, {"data/changed.db": before, "data/read.db": before})
+    result = ask(in_process_server(), "codex_delegate", "cksum data/*; echo x >> data/changed.db")
+
+    [entry] = result["not_in_patch"]
+    assert (entry["path"], entry["reason"]) == ("data/changed.db", "ignored")
+    assert Path(entry["saved_at"]).read_bytes() == before + b"x\n"
+    assert (world.repo / "data/changed.db").read_bytes() == before
+
+
 @pytest.mark.parametrize(
     "files", [{}, {f"{n}/{name}": "" for n in range(5) for name in MANY}], ids=["small", "large"]
 )

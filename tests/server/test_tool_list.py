@@ -18,6 +18,12 @@ def test_the_list_is_small_and_no_text_would_be_cut(wider):
     assert max(map(len, [INSTRUCTIONS, *(tool.description for tool in listed)])) < 2048
 
 
+def test_a_description_gives_the_configured_wait():
+    consult = offered(Settings(timeout_seconds=45))[0]
+
+    assert "After 45 s it runs on" in consult.description
+
+
 def test_no_tool_is_read_only_if_a_setting_lets_it_act_outside_the_sandbox():
     def no_longer_read_only(**settings):
         usual = {tool.name for tool in offered(Settings()) if tool.read_only}
