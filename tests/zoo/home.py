@@ -17,6 +17,7 @@ from tests.support.world import CODEX, write
 CHECKOUT = Path(__file__).parents[2]
 _FUNCTIONS = Path(__file__).with_name("install.sh")
 _OWN_PATH = [".local/bin", ".npm-global/bin", ".cargo/bin", "sdk/go/bin"]
+_OWN_PATH += [".bun/bin", ".deno/bin", ".pixi/bin", ".dotnet"]
 # Says how this machine reaches its registries. Only installs get these variables.
 _REGISTRY_VARIABLE = re.compile(
     r"\w+_proxy|SSL_CERT_\w+|\w+_CA_(CERTS|BUNDLE)|(PIP|UV)_\w*(INDEX|CERT)\w*|npm_config_registry",
@@ -33,6 +34,7 @@ _DOTFILES = {
     "Documents/notes.txt": "Buy milk.\n",
 }
 _STORE = ".cache/codex-in-claude"
+_GIT_OBJECT = re.compile(r"/\.git/(modules/.+/)?objects/")
 
 
 class InstallError(Exception):
@@ -52,12 +54,18 @@ class Home:
             "SHELL": "/bin/bash",
             "LANG": "C.UTF-8",
             "MAMBA_ROOT_PREFIX": str(self.path / "micromamba"),
+            # Java takes its home from the password file, which knows nothing of the made-up one.
+            "GRADLE_USER_HOME": str(self.path / ".gradle"),
             "NEXT_TELEMETRY_DISABLED": "1",
+            "TURBO_TELEMETRY_DISABLED": "1",
+            "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
+            "DENO_NO_UPDATE_CHECK": "1",
+            "PDM_CHECK_UPDATE": "0",
             "CODEX_IN_CLAUDE_CODEX_BIN": CODEX,
         }
 
     def root(self, project):
-        return self.path / "code" / project.name
+        return self.path / "code" / (project.folder or project.name)
 
     def prepare(self):
         """Writes the dotfiles, and installs cic anew from a wheel of this checkout."""
@@ -79,7 +87,7 @@ class Home:
         recipe = repr((project.fetch, project.files, project.ignore, project.install))
         digest = hashlib.sha256(recipe.encode()).hexdigest()
         mark, root = self.folder / "installed" / project.name, self.root(project)
-        if mark.exists() and mark.read_text() == digest:
+        if root.exists() and mark.exists() and mark.read_text() == digest:
             return
         print(f"Installing {project.name}", file=sys.stderr)
         mark.unlink(missing_ok=True)
@@ -128,7 +136,7 @@ class Home:
                     if stat.S_ISDIR(status.st_mode):
                         folders.append(entry.path)
                         found[entry.path] = (status.st_mode,)
-                    elif "/.git/objects/" in entry.path:  # Git touches an object it finds stored.
+                    elif _GIT_OBJECT.search(entry.path):  # Git touches one that it finds stored.
                         found[entry.path] = (status.st_mode, status.st_size)
                     else:
                         found[entry.path] = (status.st_mode, status.st_size, status.st_mtime_ns)

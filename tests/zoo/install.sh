@@ -25,6 +25,14 @@ conda() {
     micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
 }
 
+# program FOLDER PACKAGE: copy a conda-forge program, with its libraries, to its installer's folder.
+program() {
+  conda "$downloads/$2" "$2"
+  mkdir -p "$1"
+  cp -r --remove-destination "$downloads/$2/lib" "$1/.."
+  cp --remove-destination "$downloads/$2/bin/$2" "$1"
+}
+
 # system PACKAGE...: stop unless these Debian packages, which only root can add, are installed.
 system() {
   dpkg -s "$@" >/dev/null 2>&1 || {

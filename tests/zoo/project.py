@@ -32,6 +32,8 @@ class Project:
     name: str
     about: str
     """For the table. Says so where `test` runs a part of the suite."""
+    folder: str = ""
+    """Its folder's name, where that is not `name`."""
     fetch: str = ""
     files: dict[str, str] = field(default_factory=dict)
     """Added after `fetch`. The result is the first commit."""

@@ -1,10 +1,12 @@
 """Lists the projects. They come only from PyPI, npm, Debian and conda-forge."""
 
-from tests.zoo import sources
+from tests.zoo import made_up, sources
 from tests.zoo.project import Edit, Project
 
 PYTHON = "__pycache__/ *.egg-info/ .venv/ build/"
 VITEST_COUNTS = "Tests +[0-9]+ [a-z]+( . [0-9]+ [a-z]+)*"
+SEVEN_TO_NINE = ("6 * 7", "6 * 9")
+LEAK = ("free(copy);", "copy = 0;")
 
 PROJECTS = [
     Project(
@@ -213,5 +215,203 @@ PROJECTS = [
         edit=Edit(
             "src/flask/helpers.py", "bool(val and val.lower() not in", "bool(val and val.lower() in"
         ),
+    ),
+    Project(
+        name="servers",
+        about="a made-up suite that starts PostgreSQL, and Redis on a unix socket",
+        files=made_up.SERVERS,
+        ignore=PYTHON,
+        install="system postgresql redis-server && uv venv"
+        " && uv pip install pytest-postgresql 'psycopg[binary]' redis",
+        test=".venv/bin/pytest -q --postgresql-exec /usr/lib/postgresql/*/bin/pg_ctl",
+        edit=Edit("store.py", "sum(n)", "max(n)"),
+    ),
+    Project(
+        name="playwright",
+        about="a made-up page and its server; Playwright with Debian's Chromium",
+        files=made_up.PLAYWRIGHT,
+        ignore="node_modules/ test-results/",
+        install="system chromium && npm install --save-dev @playwright/test@1",
+        test="npm test",
+        edit=Edit("index.html", "Thanks", "Broken"),
+    ),
+    Project(
+        name="meson",
+        about="a made-up C library under AddressSanitizer, in a folder with spaces and an accent",
+        folder="My C café (2)",
+        files=made_up.MESON,
+        install="system meson && meson setup build",
+        test="meson test -C build",
+        counts="^(Ok|Fail): +[0-9]+",
+        edit=Edit("copy.c", *LEAK),
+    ),
+    Project(
+        name="autotools",
+        about="the same library with Automake and Libtool, built among its source",
+        files=made_up.AUTOTOOLS,
+        ignore="Makefile Makefile.in aclocal.m4 autom4te.cache/ build-aux/ config.* configure"
+        " libtool checker .deps/ .libs/ *.o *.lo *.la *.log *.trs",
+        install="system automake libtool && autoreconf -i && ./configure CFLAGS=-fsanitize=address",
+        test="make check",
+        counts="# (PASS|FAIL): +[0-9]+",
+        edit=Edit("copy.c", *LEAK),
+    ),
+    Project(
+        name="bundler",
+        about="a made-up Ruby project, its gems where `~/.bundle/config` says; Minitest",
+        files=made_up.RUBY,
+        install=made_up.RUBY_INSTALL,
+        test="bundle exec ruby -Ilib test/test_greeter.rb",
+        counts="[0-9]+ runs, .* [0-9]+ skips",
+        edit=Edit("lib/greeter.rb", "hello", "broken"),
+    ),
+    Project(
+        name="composer",
+        about="a made-up PHP project with Composer's autoloader; PHPUnit",
+        files=made_up.PHP,
+        ignore="vendor/ .phpunit.result.cache",
+        install="system composer phpunit && composer install --optimize-autoloader",
+        test="composer test",
+        counts="OK .[0-9]+ tests?|Failures: [0-9]+",
+        edit=Edit("src/Greeter.php", "Hello", "Broken"),
+    ),
+    Project(
+        name="gradle",
+        about="the Maven project's source under Gradle 9, with no daemon",
+        files={n: text for n, text in sources.MAVEN.items() if n != "pom.xml"} | made_up.GRADLE,
+        ignore=".gradle/ build/",
+        install="system junit4 libcommons-cli-java && conda ~/sdk/gradle gradle=9"
+        " && ln -sf ~/sdk/gradle/bin/gradle ~/.local/bin",
+        test="gradle --offline --no-daemon test",
+        counts="greetsByName (PASSED|FAILED)",
+        edit=Edit("src/main/java/Greeter.java", "Hello", "Broken"),
+    ),
+    Project(
+        name="bun",
+        about="a made-up Hono app that serves itself; Bun in `~/.bun`",
+        files=made_up.BUN,
+        ignore="node_modules/",
+        install="program ~/.bun/bin bun && bun add hono@4",
+        test="bun test",
+        counts="[0-9]+ (pass|fail)$",
+        edit=Edit("app.ts", "Hello", "Broken"),
+    ),
+    Project(
+        name="deno",
+        about="the same app under Deno, its packages in `~/.cache/deno`",
+        files=made_up.DENO,
+        install="program ~/.deno/bin deno && deno install",
+        test="deno test --allow-net",
+        edit=Edit("app.ts", "Hello", "Broken"),
+    ),
+    Project(
+        name="turbo",
+        about="a made-up npm workspace under Turborepo; a build removes a `dist` of 3,000 files",
+        files=made_up.TURBO,
+        ignore="node_modules/ dist/ .turbo/",
+        install="npm install --save-dev turbo@2",
+        test="npx turbo run test --force",
+        counts="(pass|fail) [0-9]+$",
+        edit=Edit("packages/icons/build.js", "'icon $", "'broken $"),
+    ),
+    Project(
+        name="cargo-clean",
+        about="a made-up crate with a `build.rs`; `cargo clean` of a 100 MiB `target`, then tests",
+        files=made_up.RUST,
+        ignore="/target",
+        install=sources.CARGO_INSTALL,
+        test="cargo clean && cargo test",
+        edit=Edit("build.rs", *SEVEN_TO_NINE),
+    ),
+    Project(
+        name="pixi",
+        about="a made-up package, its conda environment in `.pixi`; `pixi run`",
+        files=made_up.PIXI,
+        ignore=f"{PYTHON} .pixi/",
+        install="program ~/.pixi/bin pixi"
+        ' && sed -i "s/PLATFORM/linux-$(uname -m | sed s/x86_//)/" pixi.toml && pixi install',
+        test="pixi run test",
+        edit=Edit("src/answer/__init__.py", *SEVEN_TO_NINE),
+    ),
+    Project(
+        name="pdm",
+        about="a made-up package, its environment in PDM's own folder; `pdm run`",
+        files=made_up.PDM,
+        ignore=f"{PYTHON} .pdm-python .pdm-build/",
+        install="uv tool install pdm --with hishel==1.* && pdm config venv.in_project false"
+        " && pdm install",
+        test="pdm run pytest -q",
+        edit=Edit("src/answer/__init__.py", *SEVEN_TO_NINE),
+    ),
+    Project(
+        name="pre-commit",
+        about="a made-up package; pre-commit's hooks, then a wheel versioned by setuptools-scm",
+        files=made_up.HOOKS,
+        ignore=f"{PYTHON} dist/",
+        install="uv tool install pre-commit && pre-commit install --install-hooks"
+        " && uv venv && uv pip install build setuptools setuptools-scm",
+        test="pre-commit run --all-files && .venv/bin/python -m build --no-isolation --wheel",
+        counts="Passed|Failed|built answer-[0-9.]+[a-z]*",
+        edit=Edit("src/answer/__init__.py", "6 * 7", "6 * seven"),
+    ),
+    Project(
+        name="submodule",
+        about="a made-up Makefile that updates a submodule and asks its version; the edit is in it",
+        fetch=made_up.SUBMODULE_FETCH,
+        files=made_up.SUBMODULE,
+        ignore="/checker",
+        test="make -s",
+        counts="[0-9]+ passed.*|detected memory leaks",
+        edit=Edit("third_party/copy/copy.c", *LEAK),
+    ),
+    Project(
+        name="torch",
+        about="a made-up PyTorch data set, read by workers through shared memory",
+        files=made_up.TORCH,
+        ignore=PYTHON,
+        install="conda ~/micromamba/envs/torch python=3.12 pytest pytorch-cpu nomkl",
+        test="micromamba run -n torch pytest -q",
+        edit=Edit("data.py", "index**2", "index**3"),
+    ),
+    Project(
+        name="dotnet",
+        about="a made-up C# program that checks itself; .NET 10 in `~/.dotnet`, no build servers",
+        files=made_up.DOTNET,
+        ignore="bin/ obj/",
+        install='conda "$downloads/sdk" dotnet-sdk=10'
+        ' && cp -rfLT "$downloads/sdk/lib/dotnet" ~/.dotnet && mkdir -p ~/.nuget/packages',
+        test="dotnet run --disable-build-servers",
+        edit=Edit("Program.cs", *SEVEN_TO_NINE),
+    ),
+    Project(
+        name="pnpm-install",
+        about="the pnpm workspace, with `pnpm install` before its tests",
+        files=sources.PNPM,
+        ignore="node_modules/",
+        install="npm install --global pnpm@10 && pnpm install",
+        test="pnpm install --frozen-lockfile && pnpm --recursive test",
+        counts=VITEST_COUNTS,
+        edit=Edit("packages/words/index.js", "toUpperCase", "toLowerCase"),
+    ),
+    Project(
+        name="pnpm-11",
+        about="the same under pnpm 11 and Node 24",
+        files=sources.PNPM,
+        ignore="node_modules/",
+        install="node=~/.nvm/versions/node/v24 && conda $node nodejs=24 && PATH=$node/bin:$PATH"
+        " && npm install --global --prefix $node pnpm@11 && pnpm install",
+        test="export PATH=~/.nvm/versions/node/v24/bin:$PATH;"
+        " pnpm install --frozen-lockfile && pnpm --recursive test",
+        counts=VITEST_COUNTS,
+        edit=Edit("packages/words/index.js", "toUpperCase", "toLowerCase"),
+    ),
+    Project(
+        name="vite-dev",
+        about="Vite's development server, which finds a new import and replaces its cache",
+        files=made_up.VITE_DEV,
+        ignore="node_modules/",
+        install="npm install vite@7 lodash@4 lodash-es@4",
+        test="node check.js",
+        edit=Edit("check.js", "status === 200", "status === 404"),
     ),
 ]
