@@ -19,7 +19,7 @@ from cic.scratch.carry_over import carry_over
 from cic.scratch.checkout import Scratch, check_out, empty_out
 from cic.scratch.dependencies import lend
 from cic.scratch.git_dir import list_refs, make_git_dir
-from cic.scratch.ignored import Sorted, copy_small
+from cic.scratch.ignored import Sorted, copy_small, is_output
 from cic.scratch.mtimes import changed_since_matched, match_mtimes
 from cic.scratch.start import FolderStart, Start
 
@@ -138,8 +138,11 @@ def _add_extras(
     pointers = {p: under(tree, p).read_bytes() for p in lfs if is_file(under(tree, p))}
     for path in pointers:
         under(tree, path).unlink()
-    done = copy_small(root, tree, [*wanted, *lfs], withheld)
+    done = copy_small(
+        root, tree, [*wanted, *lfs], withheld, with_output=mode == "mounted" and can_edit
+    )
     large = _hold_places(root, tree, done, mode, can_edit)
+    inner = _copy_inner_output(start, tree, large) if mode == "mounted" else []
     for path in filter(lambda at: not is_within(large)(at), start.allowed):
         if can_be_folder((target := under(tree, path)).parent) and not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -167,7 +170,7 @@ def _add_extras(
     placed = [*done.copied, *copy.large]
     folders = [p for p in placed if is_folder(under(tree, p)) and not p.endswith(b"__pycache__")]
     copy.writable = sorted(folders, key=lambda path: path.count(b"/"))[:_MOST_WRITABLE]
-    scratch.placed.write_bytes(join([*placed, *stand_ins]))
+    scratch.placed.write_bytes(join([*placed, *inner, *stand_ins]))
     return copy, stand_ins, added
 
 
@@ -193,6 +196,24 @@ def _hold_places(
             target.touch()
         held.append(path)
     return held
+
+
+def _copy_inner_output(start: Start, tree: Path, large: list[bytes]) -> list[bytes]:
+    """Copy the hidden build output at the top of each large folder into its upper layer.
+
+    An overlay cannot rename a folder of the user's, as a tool does to replace its cache.
+    """
+    inner = (
+        b"%s/%s" % (path, os.fsencode(entry.name))
+        for path in large
+        for entry in under(start.root, path).glob(".*")
+    )
+    wanted = [path for path in inner if is_output(start.root, path)]
+    copied = copy_small(start.root, tree, wanted, start.withheld, with_output=True).copied
+    for path in copied:
+        with contextlib.suppress(OSError):  # Then this file system holds no overlay either.
+            os.setxattr(under(tree, path), "user.overlay.opaque", b"y")
+    return copied
 
 
 def _replace_link(start: Start, tree: Path, name: bytes) -> bool:

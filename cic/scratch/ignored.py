@@ -1,6 +1,7 @@
 """Copies files that git does not hold into a scratch tree, and sets the large ones aside."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -9,13 +10,20 @@ from pathlib import Path
 import trio
 
 from cic.base.paths import enclosing, inside_any, real, under
-from cic.git.files import can_be_folder
+from cic.git.files import can_be_folder, is_folder
 from cic.scratch.secret_search import SECRET_FOLDERS, is_secret
 
 # A mount point cannot be removed or renamed, so a folder is copied whenever that is quick.
 _SMALL_FILES, _SMALL_BYTES = 1000, 32 * 2**20
 # Past these in all, small folders count as large too; and past ten times as much, small files.
 _TOTAL_FILES, _TOTAL_BYTES = 5000, 256 * 2**20
+# What builds remove or rename as a whole. These have room of their own, where the caller asks.
+_OUTPUT = re.compile(
+    rb"(.*[._-])?(build|dist|out|output|target|site|static|coverage|generated)([._-].*)?"
+    rb"|bin|obj|lib|es|esm|cjs|public|www|\.(next|nuxt|svelte-kit|docusaurus|vite)",
+    re.IGNORECASE,
+)
+_OUTPUT_FILES, _OUTPUT_BYTES = 20_000, 512 * 2**20
 # Ignored as a whole, one of these holds keys, whatever its files are called.
 _SECRET_FOLDERS = {b"secrets", b"credentials", *map(os.fsencode, SECRET_FOLDERS)}
 
@@ -35,12 +43,24 @@ class _Listing:
     unreadable: list[bytes] = field(default_factory=list)
 
 
+def is_output(root: Path, path: bytes) -> bool:
+    """Say whether this is a folder with a name that builds give to their output."""
+    return bool(_OUTPUT.fullmatch(os.path.basename(path))) and is_folder(under(root, path))
+
+
 def copy_small(
-    root: Path, tree: Path, paths: Iterable[bytes], withheld: list[str], *, scale: int = 1
+    root: Path,
+    tree: Path,
+    paths: Iterable[bytes],
+    withheld: list[str],
+    *,
+    scale: int = 1,
+    with_output: bool = False,
 ) -> Sorted:
     """Copy each of `paths` that is small, less its secrets. Call it in a thread.
 
-    `scale` multiplies what counts as small. Times are kept, so builds start warm.
+    `scale` multiplies what counts as small. `with_output` also copies larger build output, as much
+    as has room. Times are kept, so builds start warm.
     """
     names = {path.rstrip(b"/") for path in paths}
     outer = sorted(name for name in names if enclosing(name, names) == name)
@@ -48,31 +68,50 @@ def copy_small(
     is_withheld = inside_any(withheld, root)
     for name in outer:
         trio.from_thread.check_cancelled()
-        is_folder = os.path.isdir(under(root, name))
-        if is_folder and os.path.basename(name).lower() in _SECRET_FOLDERS:
+        is_dir = os.path.isdir(under(root, name))
+        if is_dir and os.path.basename(name).lower() in _SECRET_FOLDERS:
             result.left_out[name + b"/"] = "secret"
         elif is_withheld(name):
             result.left_out[name] = "denied"
-        elif not is_folder and is_secret(os.fsdecode(name)):
+        elif not is_dir and is_secret(os.fsdecode(name)):
             result.left_out[name] = "secret"
         elif listing := _list(root, name, _SMALL_FILES * scale, _SMALL_BYTES * scale):
             listings[name] = listing
         else:
             result.large.append(name)
-    files = [*result.left_out, *(name for each in listings.values() for name in each.files)]
-    is_withheld = inside_any([*withheld, *_link_targets(root, files)], root)
     count = size = 0
     for name in sorted(listings, key=lambda at: (len(listings[at].files), listings[at].size)):
-        trio.from_thread.check_cancelled()
         listing, times = listings[name], scale if listings[name].folders else 10
         if count + len(listing.files) > _TOTAL_FILES * times or size > _TOTAL_BYTES * times:
             result.large.append(name)
-        elif can_be_folder(under(tree, name).parent):
+        else:
             count, size = count + len(listing.files), size + listing.size
+    outputs = _list_outputs(root, tree, result.large) if with_output else {}
+    listings |= outputs
+    result.large = [name for name in result.large if name not in outputs]
+
+    files = [*result.left_out, *(name for each in listings.values() for name in each.files)]
+    is_withheld = inside_any([*withheld, *_link_targets(root, files)], root)
+    large = {*result.large}
+    for name, listing in listings.items():
+        trio.from_thread.check_cancelled()
+        if name not in large and can_be_folder(under(tree, name).parent):
             under(tree, name).parent.mkdir(parents=True, exist_ok=True)
             result.left_out |= _copy(root, tree, listing, is_withheld)
             result.copied.append(name)
     return result
+
+
+def _list_outputs(root: Path, tree: Path, names: list[bytes]) -> dict[bytes, _Listing]:
+    """List the build output among `names` that has room, of which a full disk has little."""
+    listings = {}
+    files, size = _OUTPUT_FILES, min(_OUTPUT_BYTES, shutil.disk_usage(tree).free // 8)
+    for name in names:
+        trio.from_thread.check_cancelled()
+        if is_output(root, name) and (listing := _list(root, name, files, size)):
+            listings[name] = listing
+            files, size = files - len(listing.files) - len(listing.folders), size - listing.size
+    return listings
 
 
 def _link_targets(root: Path, names: list[bytes]) -> list[str]:
@@ -98,7 +137,8 @@ def _list(root: Path, name: bytes, most_files: int, most_bytes: int) -> _Listing
                     elif entry.is_symlink() or entry.is_file():
                         listing.files.append(inner)
                         listing.size += entry.stat(follow_symlinks=False).st_size
-                    if len(listing.files) + len(listing.folders) > most_files:
+                    count = len(listing.files) + len(listing.folders)
+                    if count > most_files or listing.size > most_bytes:
                         return None
         except OSError:
             listing.unreadable.append(folder)
