@@ -12,6 +12,7 @@ from cic.base.paths import expand, holds, home, is_checkout, real, under
 from cic.codex.environment import CACHE_VARIABLES, TOOLCHAIN_VARIABLES, codex_home
 from cic.config import Settings
 from cic.sandbox.request import SandboxRequest
+from cic.sandbox.tool_settings import ToolSettings, tool_settings
 from cic.scratch.start import Start
 from cic.scratch.withheld import CODEX_RECORDS, in_home
 
@@ -45,6 +46,7 @@ _CACHES = (
     *(".julia", ".conan2/p", *_MOVABLE_CACHES),
 )
 _PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
+_ENVIRONMENT_FOLDERS = ("venv", "venvs", "envs", "virtualenvs")
 _ENVIRONMENT_SIGNS = ("pyvenv.cfg", "conda-meta")
 # These mark an installation even inside a checkout, as pyenv's and nvm's are.
 _RUNTIME_SIGNS = (*_ENVIRONMENT_SIGNS, "lib/python*/os.py", "include/node/node.h")
@@ -69,6 +71,8 @@ class AllowList:
     usual_names: dict[Path, str] = field(default_factory=dict)
     # The caches that need not lie at their own path.
     movable: set[Path] = field(default_factory=set)
+    # What commands get of tools' global config files.
+    settings: list[ToolSettings] = field(default_factory=list)
 
 
 def allow_list(settings: Settings, request: SandboxRequest, env: Mapping[str, str]) -> AllowList:
@@ -84,9 +88,14 @@ def allow_list(settings: Settings, request: SandboxRequest, env: Mapping[str, st
         return [Path(os.path.normpath(part)) for part in parts if os.path.isabs(part)]
 
     found.caches |= {*named_by(*CACHE_VARIABLES), *(at / "pkg" for at in named_by("GOPATH"))}
+    found.settings = tool_settings()
+    configured = {at for each in found.settings for at in each.folders}
+    found.caches |= {at for at in configured if not (_is_in_a_project(at) or _holds_projects(at))}
     found.toolchains |= {*named_by(*TOOLCHAIN_VARIABLES), *_programs(named_by("CC", "CXX"))}
     program_folders = [*named_by("PATH"), *(at / "bin" for at in named_by("VIRTUAL_ENV"))]
-    environments = [*_environments(request.text, start.cwd)]
+    known = found.toolchains | found.caches
+    environments = [*_named_environments(request.text, start.cwd)]
+    environments += [at for at in _usual_environments() if known.isdisjoint(at.parents)]
     found.caches |= {*environments}
     program_folders += [path / "bin" for path in environments]
     # Node looks for packages in every folder above: a nested worktree uses its checkout's.
@@ -105,7 +114,7 @@ def allow_list(settings: Settings, request: SandboxRequest, env: Mapping[str, st
     for paths in (found.toolchains, found.caches):
         paths -= {path for path in paths if not os.path.exists(path) or _holds_home(path)}
     found.movable = {at for at in found.caches if found.usual_names.get(at) in _MOVABLE_CACHES}
-    found.movable -= {*named_by(*CACHE_VARIABLES)}
+    found.movable -= {*named_by(*CACHE_VARIABLES), *configured}
 
     allowed = [Path(os.path.normpath(path)) for path in expand(settings.allow_read, start.root)]
     found.named = {path for path in allowed if os.path.isfile(path)}
@@ -114,19 +123,27 @@ def allow_list(settings: Settings, request: SandboxRequest, env: Mapping[str, st
     return found
 
 
-def _environments(text: str, cwd: Path) -> Iterator[Path]:
-    """Find the Python environments that `text` names by path, or that lie in a usual place."""
+def _is_environment(path: Path) -> bool:
+    return any(os.path.exists(path / sign) for sign in _ENVIRONMENT_SIGNS)
 
-    def is_one(path: Path) -> bool:
-        return any(os.path.exists(path / sign) for sign in _ENVIRONMENT_SIGNS)
 
+def _named_environments(text: str, cwd: Path) -> Iterator[Path]:
+    """Find the Python environments that `text` names by path."""
     for word in {*re.findall(r"(?:~|\$HOME|\.\.|(?<![\w/]))(?:/[\w.@+-]+)+", text)[:100]}:
         path = Path(os.path.normpath(cwd / os.path.expanduser(word.replace("$HOME", "~"))))
-        yield from filter(is_one, (path, *path.parents))
-    for name in ("venv", ".venv", "venvs", ".venvs", "envs", ".envs"):
-        inside = [*(home() / name).glob("*")]
-        if is_one(home() / name) or (inside and all(map(is_one, inside))):
-            yield home() / name
+        yield from filter(_is_environment, (path, *path.parents))
+
+
+def _usual_environments() -> Iterator[Path]:
+    """Find the folders of nothing but Python environments, in the home folder or a tool's own."""
+    folders = [home() / f"{dot}{name}" for name in _ENVIRONMENT_FOLDERS for dot in ("", ".")]
+    for top in (in_home(".local/share")[0], in_home(".cache")[0]):
+        # Not a lone `venv`: there, that is an application's own.
+        folders += [at / name for at in top.glob("*") for name in _ENVIRONMENT_FOLDERS[1:]]
+    for folder in filter(os.path.isdir, folders):
+        inside = [*folder.glob("*")]
+        if _is_environment(folder) or (inside and all(map(_is_environment, inside))):
+            yield folder
 
 
 def _holds_home(path: Path) -> bool:
@@ -177,6 +194,10 @@ def _prefix(folder: Path) -> Path | None:
 def _is_in_a_project(folder: Path) -> bool:
     """Look for a checkout at or above `folder`. The home folder as a repository does not count."""
     return any(is_checkout(at) and not holds(at, home()) for at in (folder, *folder.parents))
+
+
+def _holds_projects(folder: Path) -> bool:
+    return any(map(is_checkout, folder.glob("*/")))
 
 
 def _skills_and_notes() -> Iterator[Path]:

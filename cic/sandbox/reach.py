@@ -84,12 +84,17 @@ def _plan(
     private = [*private_paths(needed), *around([store], needed), *around(denied, for_codex)]
     is_private = {*private}
 
+    def is_denied(path: Path) -> bool:
+        return not is_private.isdisjoint((path, *path.parents))
+
+    listed.settings = [each for each in listed.settings if not is_denied(real(each.source))]
+
     def usable(paths: set[Path]) -> dict[Path, Path]:
         resolved = {path: real(path) for path in paths}
         return {
             path: place
             for path, place in resolved.items()
-            if not holds(root, place) and is_private.isdisjoint((place, *place.parents))
+            if not (holds(root, place) or is_denied(place))
         }
 
     caches = usable(listed.caches)

@@ -22,7 +22,12 @@ from cic.scratch.git_dir import identity
 from cic.scratch.start import Start
 
 # Builds record these folders' paths, so through a link their caches would start cold.
-_REAL_PATHS = {"CARGO_HOME": ".cargo", "RUSTUP_HOME": ".rustup", "GOPATH": "go"}
+_REAL_PATHS = {
+    "CARGO_HOME": ".cargo",
+    "RUSTUP_HOME": ".rustup",
+    "GOPATH": "go",
+    "NUGET_PACKAGES": ".nuget/packages/",  # NuGet records the last slash too.
+}
 _PROXY_VARIABLES = r"""$(env | sed -n 's/^\([A-Za-z_]*_[Pp][Rr][Oo][Xx][Yy]\)=.*/\1/p')"""
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _XCRUN_GIT = ("/Library/Developer/CommandLineTools", "/Applications/Xcode.app/Contents/Developer")
@@ -138,6 +143,10 @@ def _make_home(
         Path(listed.usual_names[at]): to for at, to in targets.items() if at in listed.usual_names
     }
     links |= {at.relative_to(home()): to for at, to in targets.items() if holds(home(), at.parent)}
+    for each in listed.settings:
+        if not any(holds(name, Path(each.name)) for name in links):  # Or it is readable whole.
+            (folder / each.name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / each.name).write_bytes(os.fsencode(each.text))
     for name in outermost(links):
         if (folder / name).is_dir() and not (folder / name).is_symlink():
             continue  # A cache is mounted there, or inside it.
@@ -148,11 +157,11 @@ def _make_home(
     for kind, usual in (("CACHE", ".cache"), ("CONFIG", ".config"), ("DATA", ".local/share")):
         if f"XDG_{kind}_HOME" in env:
             variables[f"XDG_{kind}_HOME"] = f"{seen_at}/{usual}"
-    real_paths = {name: home() / usual for name, usual in _REAL_PATHS.items() if name not in env}
+    real_paths = {name: f"{home()}/{at}" for name, at in _REAL_PATHS.items() if name not in env}
     return variables | {
-        name: str(path)
+        name: path
         for name, path in real_paths.items()
-        if any(holds(path, at) for at in targets)
+        if any(holds(Path(path), at) for at in targets)
     }
 
 

@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from tests.support.permissive import ask
+from cic.scratch import ignored
+from tests.support.permissive import ask, output
 from tests.support.sandboxes import PYTHON, large, linux_only, mounted_only
 from tests.support.world import MODE, write
 
@@ -70,15 +71,15 @@ def test_a_node_workspace_that_serves_itself_and_writes_among_its_packages(
 
 
 @pytest.mark.skipif(not (shutil.which("cc") and shutil.which("make")), reason="needs cc and make")
-@pytest.mark.parametrize("more", [{}, large("build", {})], ids=["small", "large"])
+@pytest.mark.parametrize("more", [{}, large("work", {})], ids=["small", "large"])
 def test_a_configured_build_folder_starts_warm_and_rebuilds_what_changed(
     world, in_process_server, more
 ):
     source = 'int main() { return "good"[0] != 103; }\n'
-    world.commit({".gitignore": "build\n", "main.c": source})
+    world.commit({".gitignore": "work\n", "main.c": source})
     rule = f"app: {world.repo}/main.c\n\tcc -o app $< && echo compiled-now\n"
-    write(world.repo, {"build/Makefile": rule, **more})
-    server, command = in_process_server(), "make -sC build && build/app"
+    write(world.repo, {"work/Makefile": rule, **more})
+    server, command = in_process_server(), "make -sC work && work/app"
     assert_agrees(world, server, command, "main.c", in_plain=False)
 
     if MODE == "mounted":
@@ -89,17 +90,17 @@ def test_a_configured_build_folder_starts_warm_and_rebuilds_what_changed(
 def test_output_that_the_user_builds_meanwhile_does_not_pass_for_the_edit(
     world, in_process_server, model
 ):
-    world.commit({".gitignore": "build\n", "source": "good\n"})
-    write(world.repo, large("build", {"out": "good\n"}))
+    world.commit({".gitignore": "work\n", "source": "good\n"})
+    write(world.repo, large("work", {"out": "good\n"}))
 
     class Building(list):
         def append(self, request):
             time.sleep(0.02)
-            (world.repo / "build/out").touch()
+            (world.repo / "work/out").touch()
             super().append(request)
 
     model.requests = Building()
-    check = "if [ source -nt build/out ]; then cp source build/out; fi; grep good build/out"
+    check = "if [ source -nt work/out ]; then cp source work/out; fi; grep good work/out"
     result = ask(in_process_server(), "codex_delegate", "echo evil > source", verify=check)
 
     assert result["verification"]["exit_code"] == 1
@@ -148,3 +149,106 @@ def test_what_a_build_keeps_beside_its_packages_can_be_rewritten(world, in_proce
     assert plan["verification"]["passed"]
     assert ("__pycache__" in plan["verification"]["output_tail"]) == (MODE == "mounted")
     assert (world.repo / "node_modules/.tmp/app.tsbuildinfo").read_text() == "old"
+
+
+@mounted_only
+@pytest.mark.parametrize(
+    ("folder", "files"),
+    [("packages/ui/dist", large(".", {})), ("target", {"blob": bytes(33 * 2**20)})],
+    ids=["many files", "many bytes"],
+)
+def test_a_build_can_remove_its_large_output_and_make_it_again(
+    world, in_process_server, folder, files
+):
+    world.commit({".gitignore": "dist/\ntarget/\n", "source": "good\n", "packages/ui/a": ""})
+    write(world.repo / folder, files | {"out": "good\n", ".env": "SECRET=1\n"})
+    server = in_process_server()
+    check = f"cat {folder}/out && test ! -e {folder}/.env && rm -r {folder} && mkdir {folder}"
+    result = ask(server, "codex_delegate", verify=check)["verification"]
+
+    assert (result["exit_code"], result["output_tail"]) == (0, "good\n")
+    assert all((world.repo / folder / name).exists() for name in files)
+
+
+@mounted_only
+def test_output_past_the_room_for_it_is_copy_on_write(world, in_process_server, monkeypatch):
+    monkeypatch.setattr(ignored, "_OUTPUT_FILES", 2000)
+    world.commit({".gitignore": "dist/\n", "a/source": "", "b/source": ""})
+    write(world.repo, large("a/dist", {"out": "a"}) | large("b/dist", {"out": "b"}))
+    check = "cat a/dist/out b/dist/out && rm -r a/dist && echo ! && rm -r b/dist 2>/dev/null"
+    result = ask(in_process_server(), "codex_delegate", verify=check)["verification"]
+
+    assert (result["exit_code"], result["output_tail"]) == (1, "ab!\n")
+
+
+@mounted_only
+@pytest.mark.parametrize("tool", ["codex_delegate", "codex_consult"])
+def test_a_tool_can_replace_its_cache_among_the_packages(world, in_process_server, model, tool):
+    world.commit({".gitignore": "node_modules/\n"})
+    write(world.repo, large("node_modules", {".vite/deps/a": "warm"}))
+    rename = "node -e \"fs.renameSync('deps', 'old')\""
+    command = f"cd node_modules/.vite && {rename} && echo $(cat old/a)-$(ls)"
+    result = ask(in_process_server(), tool, command)
+
+    assert "warm-old" in output(model)
+    assert result["ok"]
+    assert (world.repo / "node_modules/.vite/deps/a").exists()
+
+
+@linux_only
+def test_environments_in_a_tools_own_folder_are_readable_and_its_other_data_is_not(
+    world, in_process_server
+):
+    files = {"tool/venvs/app-1/pyvenv.cfg": "environment\n", "tool/history": "private\n"}
+    files |= {"cloud/envs/production/settings": "private\n"}
+    write(data := world.home / ".local/share", files)
+    # An environment that the request names by path would be readable for that reason.
+    check = f"cd {data} && cat {' '.join(files)}"
+
+    assert shown_to_commands(world, in_process_server(), check) == "environment\n"
+
+
+def shown_to_commands(world, server, check):
+    plan = server.call("codex_delegate_dry_run", task="x", verify=f"({check}) 2>/dev/null")
+    return plan["verification"]["output_tail"].replace(str(world.home), "HOME")
+
+
+@linux_only
+@pytest.mark.parametrize("place", ["gems", ".bundle", ".bundle/gems"])
+def test_packages_are_found_where_a_tools_config_puts_them_and_its_tokens_are_not(
+    world, in_process_server, place
+):
+    config = f'---\r\nBUNDLE_GEMS__EXAMPLE__COM: "me:token"\r\nBUNDLE_PATH: "~/{place}" # token\r\n'
+    write(world.home, {".bundle/config": config, f"{place}/ruby/gem": "installed\n"})
+    check = f"cat ~/.bundle/config {world.home}/.bundle/config ~/{place}/ruby/gem"
+
+    shown = shown_to_commands(world, in_process_server(), check)
+    assert shown == f'BUNDLE_PATH: "~/{place}"\ninstalled\n'
+
+
+@linux_only
+def test_a_setting_keeps_its_section_and_opens_no_project(world, in_process_server):
+    config = f"[other]\npath = 'token'\n[virtualenvs]\npath = '{world.home}/code'\n"
+    files = {"code/other/.git/HEAD": "", "code/other/source": "private\n"}
+    write(world.home, files | {".config/pypoetry/config.toml": config})
+    check = f"cat ~/.config/pypoetry/config.toml {world.home}/code/other/source"
+
+    shown = shown_to_commands(world, in_process_server(), check)
+    assert shown == "[virtualenvs]\npath = 'HOME/code'\n"
+
+
+@linux_only
+def test_a_denied_config_gives_no_settings(world, in_process_server):
+    write(world.home, {".bundle/config": "BUNDLE_WITHOUT: private\n"})
+    server = in_process_server(deny_read="~/.bundle")
+
+    assert shown_to_commands(world, server, "cat ~/.bundle/config; echo none") == "none\n"
+
+
+@linux_only
+def test_tools_that_record_their_stores_path_are_given_the_users(world, in_process_server):
+    write(world.home, {".local/share/pnpm/store/a": "", ".nuget/packages/a": ""})
+    check = "cat ~/.config/pnpm/rc; echo $NUGET_PACKAGES"
+
+    shown = shown_to_commands(world, in_process_server(), check)
+    assert shown == "store-dir=HOME/.local/share/pnpm/store\nHOME/.nuget/packages/\n"
