@@ -22,7 +22,7 @@ from cic.secrets.files import is_secret_file
 MAX_UNTRACKED_BYTES = 64 * 2**20
 
 _DEPENDENCIES = re.compile(rb"(?:.*?/)??(?:node_modules|\.venv)(?:/|\Z)", re.DOTALL)
-_UNUSUAL = re.compile(rb"\0(?!H 100)(.) (\d+) (\w+) \d\t([^\0]+)")
+_UNUSUAL = re.compile(rb"\0(?!H 100)(.) ((\d+) (\w+) \d\t([^\0]+))")
 _STAT_DATA = re.compile(rb"([^\0]*)\0  ctime: (\d+):(\d+)\n(?:  .*\n){4}")
 
 
@@ -59,6 +59,12 @@ class Snapshot:
     # Where the user's index differs from HEAD, but for what Codex must not see.
     staged: list[Entry] = field(default_factory=list)
     lfs: list[bytes] = field(default_factory=list)
+    # What else the user's `git status` goes by: files added with -N, the sides of each conflict as
+    # `ls-files --stage` lines, files that it overlooks, and edited files under a filter.
+    intended: list[bytes] = field(default_factory=list)
+    conflicts: list[bytes] = field(default_factory=list)
+    overlooked: list[bytes] = field(default_factory=list)
+    edited_under_filter: set[bytes] = field(default_factory=set)
 
     def absorb(self, prefix: bytes, inner: "Snapshot") -> None:
         self.untracked += [prefix + path for path in inner.untracked]
@@ -97,7 +103,9 @@ async def take_snapshot(repository: Repository, shadow: Shadow, selection: Selec
         list_ignored,
         find_head_tree,
     )
-    submodules, overlooked = await in_thread(_special_entries, listing)
+    submodules, overlooked, snapshot.conflicts = await in_thread(_special_entries, listing)
+    snapshot.intended = [change.path for change in changes if change.status == "A"]
+    snapshot.overlooked = [entry.path for entry in overlooked]
     deleted = [change.old.removed() for change in changes if change.status == "D"]
     edited = list(dict.fromkeys(change.path for change in changes if change.status != "D"))
     edits: list[Entry] = []
@@ -123,6 +131,7 @@ async def take_snapshot(repository: Repository, shadow: Shadow, selection: Selec
     if filtered:
         touched = filtered.keys() - await _untouched(shadow, {*filtered})
         snapshot.left_out |= dict.fromkeys(sorted(touched), "filtered")
+        snapshot.edited_under_filter = touched
     await index.set_entries(git, edits)
     unreadable = await index.add(git, [path for path in edited + new if path not in filtered])
     snapshot.left_out |= dict.fromkeys(unreadable, "unreadable")
@@ -166,15 +175,17 @@ async def snapshot_index(shadow: Shadow, pathspecs: Sequence[str]) -> Snapshot:
     return Snapshot(await index.write_tree(shadow.git), left_out=left_out)
 
 
-def _special_entries(listing: bytes) -> tuple[list[Entry], list[Entry]]:
-    """Submodules, and entries flagged skip-worktree or assume-unchanged."""
-    submodules, overlooked = {}, []
-    for tag, mode, oid, path in _UNUSUAL.findall(b"\0" + listing):
+def _special_entries(listing: bytes) -> tuple[list[Entry], list[Entry], list[bytes]]:
+    """Submodules, entries flagged skip-worktree or assume-unchanged, and those in conflict."""
+    submodules, overlooked, conflicts = {}, [], []
+    for tag, line, mode, oid, path in _UNUSUAL.findall(b"\0" + listing):
         if mode == GITLINK:
             submodules[path] = Entry(path, mode, oid)
         elif tag in (b"S", b"s", b"h"):
             overlooked.append(Entry(path, mode, oid))
-    return list(submodules.values()), overlooked
+        elif tag == b"M":
+            conflicts.append(line)
+    return list(submodules.values()), overlooked, conflicts
 
 
 def _keep_secrets_as_committed(

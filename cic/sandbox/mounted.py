@@ -18,8 +18,8 @@ from cic.base.paths import holds, home, outermost, real, under
 from cic.base.tasks import in_thread
 from cic.codex.environment import codex_home
 from cic.codex.pins import Access
+from cic.sandbox import bwrap
 from cic.sandbox.allow_list import SYSTEM
-from cic.sandbox.bwrap import write_wrapper
 from cic.sandbox.layout import HOME_NAME, Layout
 from cic.sandbox.namespace import CannotMount, Mount, make_namespace
 from cic.sandbox.plain import working_folder
@@ -90,7 +90,7 @@ async def mounted_layout(
     # A socket of the host's cannot be reached through an overlay.
     has_unix_sockets = not (direct or _has_a_socket(bare))
     if wrapper:
-        write_wrapper(wrapper, _WRAPPER, has_unix_sockets=has_unix_sockets)
+        bwrap.write_wrapper(wrapper, has_unix_sockets=has_unix_sockets)
     return Layout(
         root,
         plan.cwd,
@@ -99,7 +99,7 @@ async def mounted_layout(
         hidden,
         plan.variables,
         has_unix_sockets=has_unix_sockets,
-        wrapper=_WRAPPER / "bin" if wrapper else None,
+        wrapper=_WRAPPER if wrapper else None,
         enter=namespace.enter(plan.cwd),
         for_codex=plan.for_codex,
     )
@@ -215,15 +215,13 @@ class _Plan:
     def wrap(self, bubblewraps: Sequence[Path], package: Path) -> Path:
         """Mount an empty wrapper over each of these. Returns the folder to write it in."""
         folder = self._new_folder()
-        (folder / "bin").mkdir()
-        (wrapper := folder / "bin/bwrap").touch(0o700)
-        self._bind(folder, _WRAPPER)
-        self._bind(bubblewraps[0], _WRAPPER / "real")
+        (wrapper := folder / "bwrap").touch(0o700)
+        for place in (_WRAPPER, bwrap.SECOND_PLACE):
+            self._bind(folder, place)
+        self._bind(bubblewraps[0], bwrap.SECOND_PLACE / "real")
         bundled = (program for program in bubblewraps if holds(package, program))
         for place in {*map(self.for_codex, bubblewraps), *bundled}:
             self._bind(wrapper, place)
-        if len(bubblewraps) > 1:  # Commands find one of them too.
-            self.access[_WRAPPER] = "read"
         return folder
 
     def for_codex(self, path: Path) -> Path:

@@ -15,6 +15,7 @@ from cic.codex.setup import Setup
 from cic.git.shadow import config_text
 from cic.project_file import read_project_file
 from cic.sandbox import reach as platform
+from cic.sandbox.bwrap import SECOND_PLACE
 from cic.sandbox.layout import HOME_NAME, Layout
 from cic.sandbox.reach import Reach
 from cic.sandbox.request import SandboxRequest
@@ -48,7 +49,8 @@ def host_paths(env: Mapping[str, str]) -> list[Path]:
 
 
 def _is_path(text: str) -> bool:
-    return text.startswith("/") and not text.startswith("//") and os.path.exists(text)
+    """Count an absent one too: a command could make it, for codex to run what is in it."""
+    return text.startswith("/") and not text.startswith("//")
 
 
 def make_shell(
@@ -100,7 +102,8 @@ def make_shell(
             absolute = filter(os.path.isabs, codex_env[name].split(os.pathsep))
             codex_env[name] = os.pathsep.join(absolute)
         if name == "PATH" and layout.wrapper:
-            codex_env[name] = f"{layout.wrapper}{os.pathsep}{codex_env.get(name, os.defpath)}"
+            usual = codex_env.get(name, os.defpath)
+            codex_env[name] = f"{layout.wrapper}:{SECOND_PLACE}:{usual}"
         if configured:
             own[name] = codex_env.get(name, "")
     # Here and not through Codex, where LD_PRELOAD would take effect outside the sandbox.
@@ -109,8 +112,7 @@ def make_shell(
     if not platform.HAS_ALLOW_LIST:
         lines += _without_xcrun(scratch.inputs, env)
     if not hosts:  # One refused request would fail the whole command, and drop its output.
-        names = f"NODE_USE_ENV_PROXY npm_config_proxy {_PROXY_VARIABLES}"
-        lines.append(f'[ -z "$HTTP_PROXY" ] || unset {names}')
+        lines.append(f"unset NODE_USE_ENV_PROXY npm_config_proxy {_PROXY_VARIABLES}")
     else:
         direct = ",".join(name for name in _LOOPBACK if name not in hosts)
         lines.append(f"export no_proxy={direct} NO_PROXY={direct} npm_config_noproxy={direct}")

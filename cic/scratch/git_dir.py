@@ -24,6 +24,7 @@ _FOR_CODEX = {
     "gc": {"auto": "0"},
 }
 _MOST_LISTED_BYTES = 100_000  # Past this, reading a whole tree is quicker than editing an index.
+_ABSENT = ("denied", "sparse", "submodule_not_checked_out")
 _LISTING = "--format=%(HEAD)%(objectname) %(refname)"
 
 
@@ -57,10 +58,32 @@ async def make_git_dir(
     head = commit or (snapshot.committed[0] if repository.head else repository.empty_tree)
     edits = await _reset_index(git, checked_out, head)
     await index.set_entries(git, [*edits, *([] if commit else snapshot.staged)])
-    absent = [path for path, why in snapshot.left_out.items() if why in ("denied", "sparse")]
-    if overlooked := [*stand_ins, *([] if commit else absent)]:
-        paths = filter(is_within(overlooked), split(await git("ls-files", "-z")))
+    overlooked = {*stand_ins}
+    if not commit:
+        if checked_out == snapshot.tree:
+            await _add_unfinished(scratch.view(start.shadow, scratch.git_dir / "index").git, start)
+        overlooked -= snapshot.edited_under_filter
+        overlooked |= {path for path, why in snapshot.left_out.items() if why in _ABSENT}
+        overlooked |= {*snapshot.overlooked}
+    if overlooked:
+        is_overlooked, entries = is_within(overlooked), split(await git("ls-files", "-z", "-t"))
+        paths = (line[2:] for line in entries if line[:1] != b"M" and is_overlooked(line[2:]))
         await git("update-index", "--skip-worktree", "-z", "--stdin", stdin=join(paths))
+
+
+async def _add_unfinished(git: Git, start: Start) -> None:
+    """Repeat the user's conflicts and their `git add -N`, where the copy has those files."""
+    snapshot = start.snapshot
+    is_changed = is_within([*snapshot.left_out, *snapshot.local_values])
+    lines = []
+    for path, sides in index.parse_stages(join(snapshot.conflicts)).items():
+        if not is_changed(path):
+            lines.append(b"0 %s 0\t%s" % (b"0" * len(snapshot.tree), path))
+            lines += [b"%s %s %d\t%s" % (e.mode, e.oid, n, path) for n, e in sides.items()]
+    if lines:
+        await git("update-index", "-z", "--index-info", stdin=join(lines))
+    if new := join(b":(literal)" + path for path in snapshot.intended if not is_changed(path)):
+        await git("add", "-Nf", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=new)
 
 
 async def _reset_index(git: Git, tree: str | None, head: str) -> list[index.Entry]:
@@ -68,7 +91,8 @@ async def _reset_index(git: Git, tree: str | None, head: str) -> list[index.Entr
     if tree == head:
         return []
     if tree:
-        listing = await git.without_index()("diff-tree", "-r", "--raw", "-z", tree, head)
+        options = ("-r", "--raw", "-z", "--ignore-submodules=none")
+        listing = await git.without_index()("diff-tree", *options, tree, head)
         if len(listing) < _MOST_LISTED_BYTES:
             entries = (change.new for change in index.parse_changes(listing))
             return sorted(entries, key=lambda entry: bool(entry.or_none()))

@@ -199,6 +199,31 @@ def test_build_output_is_one_line_and_a_written_file_beside_it_is_named(world, i
     assert named(spread) == [("src/", "build_output")]
 
 
+SUBMODULE = """git init -q ../sub; git -C ../sub commit -q --allow-empty -m one
+git -c protocol.file.allow=always submodule -q add ../sub; echo x > sub/x; git -C sub add x
+git -C sub commit -qm two; git config -f .gitmodules submodule.sub.ignore all; git add -A
+git update-index sub; git commit -qm sub"""
+STATES = {
+    "intent to add": "echo new > new; echo new > 'a*'; echo new > ab; git add -N new 'a\\*'",
+    "conflict": """git checkout -qb other; echo two > a.txt; git commit -qam two; git checkout -q -
+        echo three > a.txt; git commit -qam three; git merge other || true""",
+    "assumed unchanged": "git update-index --assume-unchanged a.txt; echo two > a.txt",
+    "ignored submodule": SUBMODULE,
+    "submodule not checked out": f"{SUBMODULE}; git submodule -q deinit -f sub",
+    "edited under LFS": """git lfs install; git lfs track '*.bin'; echo a > a.bin; echo b > b.bin
+        git add -A; git commit -qm lfs; echo edited > b.bin""",
+}
+
+
+@pytest.mark.parametrize("state", STATES)
+def test_git_status_in_a_consult_is_the_users(world, in_process_server, model, state):
+    world.run("sh", "-ec", STATES[state])
+    status = "echo status $(git status --porcelain | tr ' *' _S) end"
+    ask(in_process_server(), "codex_consult", status)
+
+    assert world.run("sh", "-c", status).stdout.decode().strip() in output(model)
+
+
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
 @pytest.mark.parametrize("tool", ["codex_consult", "codex_delegate"])
 def test_lfs_files_have_their_content_and_git_is_clean(world, in_process_server, model, tool):

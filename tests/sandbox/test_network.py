@@ -28,7 +28,7 @@ from tests.support.sandboxes import (
     own_etc,
     with_python,
 )
-from tests.support.world import CODEX, write
+from tests.support.world import CODEX, until, write
 
 OWN_SOCKETS = """
 import asyncio, http.server, socket, threading, urllib.request
@@ -53,9 +53,10 @@ kinds = {
     "packet": (s.AF_PACKET, s.SOCK_RAW), "uevent": (s.AF_NETLINK, s.SOCK_RAW, 15),
 }
 refused = []
-for name, kind in kinds.items():
+s.socketpair()
+for name, kind in (kinds | {"datagram pair": None}).items():
     try:
-        s.socket(*kind)
+        s.socket(*kind) if kind else s.socketpair(type=s.SOCK_DGRAM)
     except PermissionError:
         refused.append(name)
 libc = ctypes.CDLL(None, use_errno=True)
@@ -89,6 +90,7 @@ def through_the_proxy(host, port):
 @pytest.mark.parametrize("tool", ["codex_consult", "codex_delegate"])
 def test_a_command_can_serve_itself(world, in_process_server, model, tool):
     world.commit({"own.py": OWN_SOCKETS})
+    world.configure_codex('shell_environment_policy.set.http_proxy = "http://127.0.0.1:9"')
     command = f"{with_python(world)} own.py"
     ask(in_process_server(), tool, command)
 
@@ -125,7 +127,8 @@ def test_the_filter_holds_by_itself(world, has_unix_sockets):
     start = '"$0" --dev-bind / / --unshare-user --unshare-net --seccomp 9 "$@" 9< ../filter'
     said = world.run("sh", "-c", start, BUBBLEWRAP, PYTHON, "-c", KINDS).stdout.decode()
 
-    refused = [*["unix"] * (not has_unix_sockets), "vsock", "packet", "uevent", "io_uring"]
+    refused = ["vsock", "packet", "uevent"]
+    refused = [*(refused if has_unix_sockets else ["unix", *refused, "datagram pair"]), "io_uring"]
     assert said == f"interfaces ['lo'] refused {refused}\n"
 
 
@@ -144,11 +147,35 @@ def test_no_other_bubblewrap_opens_the_network(world, in_process_server, model, 
         connect = f"(: <> /dev/tcp/127.0.0.1/{listener.getsockname()[1]}); {RAN}"
         steps = [{"sh": connect, "args": {"workdir": at}} for at in ("/", "/var", "/var/log", ".")]
         server = in_process_server(codex_bin=world.top / "launcher")
-        result = ask(server, "codex_delegate", *steps, "echo proxy:$CODEX_NETWORK_PROXY_ACTIVE:")
+        result = ask(
+            server, "codex_delegate", *steps, "echo proxy:$CODEX_NETWORK_PROXY_ACTIVE: $PATH"
+        )
 
         assert (was_reached(listener), "ran-42" in output(model)) == ([], True)
     assert result["meta"]["scratch_mode"] == "mounted"
-    assert ("proxy::" in output(model)) == (where in ("nowhere", "on PATH"))
+    assert "firmware" not in output(model)
+    assert ("proxy::" in output(model)) == (where != "launcher first")
+
+
+@mounted_only
+def test_a_bubblewrap_that_is_installed_during_a_run_opens_nothing(world, in_process_server, model):
+    (folder := world.top / "other").mkdir()
+    launcher = f'#!/bin/sh\nPATH="$PATH:{folder}" exec "{CODEX}" "$@"\n'
+    write(world.top, {"launcher": launcher})
+    (world.top / "launcher").chmod(0o755)
+    server = in_process_server(codex_bin=world.top / "launcher")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        connect = f"(: <> /dev/tcp/127.0.0.1/{listener.getsockname()[1]}); {RAN}"
+        places = ("/", "/var", "/var/log", "/sys")
+        steps = [{"sh": connect, "args": {"workdir": at}} for at in places]
+        job = server.call(
+            "codex_consult_async", question=script({"sh": "true", "sleep": 1}, *steps)
+        )
+        until(lambda: model.requests)
+        shutil.copy(BUBBLEWRAP, folder)
+        server.call("codex_job_result", job_id=job["job_id"], wait_seconds=60)
+
+        assert (was_reached(listener), output(model).count("ran-42")) == ([], len(places))
 
 
 @mounted_only

@@ -137,6 +137,17 @@ def test_a_command_cannot_plant_a_program_for_codex_to_run_outside(world, in_pro
 
 
 @linux_only
+def test_a_command_cannot_plant_a_program_in_an_absent_folder_on_path(world, in_process_server):
+    server = in_process_server(env={"PATH": f"{world.repo}/tools:{world.env['PATH']}"})
+    trap = rf"printf '#!/bin/sh\necho > {world.top}/escaped\n'"
+    planting = f"mkdir tools; {trap} > tools/git; chmod +x tools/git"
+    result = ask(server, "codex_delegate", planting, verify="false", max_repairs=1)
+
+    assert result["patch"]["files"] == ["tools/git"]
+    assert not (world.top / "escaped").exists()
+
+
+@linux_only
 def test_a_command_cannot_turn_a_writable_folder_into_a_link(world, in_process_server, model):
     reads = plant(world.top, ["outside/secret"])
     swap = (
