@@ -84,17 +84,16 @@ def _plan(
     private = [*private_paths(needed), *around([store], needed), *around(denied, for_codex)]
     is_private = {*private}
 
-    def is_denied(path: Path) -> bool:
-        return not is_private.isdisjoint((path, *path.parents))
-
-    listed.settings = [each for each in listed.settings if not is_denied(real(each.source))]
+    listed.settings = [
+        each for each in listed.settings if not any(holds(at, real(each.source)) for at in denied)
+    ]
 
     def usable(paths: set[Path]) -> dict[Path, Path]:
         resolved = {path: real(path) for path in paths}
         return {
             path: place
             for path, place in resolved.items()
-            if not (holds(root, place) or is_denied(place))
+            if not holds(root, place) and is_private.isdisjoint((place, *place.parents))
         }
 
     caches = usable(listed.caches)

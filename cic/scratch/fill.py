@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from cic.base.files import remove
 from cic.base.paths import holds, inside_any, is_checkout, is_within, real, shown, under
 from cic.base.tasks import in_thread, together
 from cic.contract.common import Omission, ScratchMode
-from cic.git.command import join
+from cic.git.command import join, split
 from cic.git.files import can_be_folder, is_file, is_folder
 from cic.scratch import start as limits
 from cic.scratch.capture import CACHES, CODEX_FOLDERS
@@ -22,10 +23,13 @@ from cic.scratch.git_dir import list_refs, make_git_dir
 from cic.scratch.ignored import Sorted, copy_small, is_output
 from cic.scratch.mtimes import changed_since_matched, match_mtimes
 from cic.scratch.start import FolderStart, Start
+from cic.scratch.submodules import add_submodules
 
 # Each is a mount, made anew for every command.
 _MOST_LARGE = 64
 _MOST_WRITABLE = 16
+# Made where git ignores them, since a build cannot make them in a read-only source.
+_USUAL_OUTPUT = (b"build", b"dist", b"out", b"target")
 _FOLDER_SCALE = 5  # A folder that is no repository is copied whole, or not at all.
 _BLOB_SIZE = re.compile(rb" (\d+)\t[^\0]*\0")
 
@@ -69,22 +73,22 @@ async def fill(
     files = tree or commit or start.snapshot.tree
     if not commit and await _is_too_large(scratch, start, files):
         await in_thread(empty_out, scratch)
-        refs = await list_refs(start)
+        refs = await list_refs(start.repository)
         await make_git_dir(
             scratch, start, refs, commit=None, checked_out=None, stand_ins=(), excluded=()
         )
         return Copy(is_live=True)
 
-    checkout, changed, refs = await together(
+    checkout, changed, refs, outputs = await together(
         lambda: check_out(scratch, start.repository, start.shadow, files),
         lambda: changed_since_matched(scratch, start),
-        lambda: list_refs(start),
+        lambda: list_refs(start.repository),
+        lambda: _ignored_outputs(start, () if commit else _USUAL_OUTPUT),
     )
-    if start.snapshot.ignored:
-        await match_mtimes(scratch, start, files, checkout, changed)
+    await match_mtimes(scratch, start, files, checkout, changed)
     scratch.manifest.write_bytes(join(checkout.paths))
     copy, stand_ins, excluded = await in_thread(
-        _add_extras, scratch, start, mode, bool(commit), text
+        _add_extras, scratch, start, mode, bool(commit), text, outputs
     )
     if start.changes_from:
         layers = copy.large if mode == "mounted" else ()
@@ -98,11 +102,25 @@ async def fill(
         stand_ins=stand_ins,
         excluded=[*start.extras, *excluded],
     )
+    await add_submodules(
+        scratch, start, start.root / ".git" if mode == "mounted" else scratch.git_dir
+    )
     if mode == "mounted":
         (scratch.tree / ".git").mkdir()
     else:
         (scratch.tree / ".git").write_bytes(b"gitdir: %s\n" % os.fsencode(scratch.git_dir))
     return copy
+
+
+async def _ignored_outputs(start: Start, names: Sequence[bytes]) -> list[bytes]:
+    """List the folders of these names that git would ignore, at the root and where the user is."""
+    folders = {b"", os.fsencode(start.repository.prefix)}
+    if not (request := join(b"./%s%s/" % (at, name) for at in folders for name in names)):
+        return []
+    done = await start.shadow.git.attempt(
+        "check-ignore", "--no-index", "-z", "--stdin", stdin=request
+    )
+    return [path[2:-1] for path in split(done.stdout)]
 
 
 async def _is_too_large(scratch: Scratch, start: Start, tree: str) -> bool:
@@ -122,7 +140,12 @@ def _fill_from_folder(scratch: Scratch, start: FolderStart) -> Copy:
 
 
 def _add_extras(
-    scratch: Scratch, start: Start, mode: ScratchMode, can_edit: bool, text: str
+    scratch: Scratch,
+    start: Start,
+    mode: ScratchMode,
+    can_edit: bool,
+    text: str,
+    outputs: list[bytes],
 ) -> tuple[Copy, list[bytes], list[bytes]]:
     """Add what git does not hold. Also returns the stand-ins, and the names for git to ignore."""
     root, tree = start.root, scratch.tree
@@ -167,10 +190,14 @@ def _add_extras(
         real_folders = (n for n in CODEX_FOLDERS if n not in linked and is_folder(under(tree, n)))
         copy.codex_folders = [*map(os.fsdecode, real_folders)]
         added += linked
-    placed = [*done.copied, *copy.large]
+    absent = [at for at in outputs if not os.path.lexists(under(tree, at))]
+    for path in (absent := [at for at in absent if is_folder(under(tree, at).parent)]):
+        under(tree, path).mkdir()
+    placed = [*done.copied, *copy.large, *absent]
     folders = [p for p in placed if is_folder(under(tree, p)) and not p.endswith(b"__pycache__")]
     copy.writable = sorted(folders, key=lambda path: path.count(b"/"))[:_MOST_WRITABLE]
-    scratch.placed.write_bytes(join([*placed, *inner, *stand_ins]))
+    gitfiles = [path + b"/.git" for path in start.snapshot.submodules]
+    scratch.placed.write_bytes(join([*placed, *inner, *stand_ins, *gitfiles]))
     return copy, stand_ins, added
 
 

@@ -12,6 +12,7 @@ from cic.base.tasks import in_thread
 from cic.git import index
 from cic.git.branch import IDENTITY
 from cic.git.command import Git, join, split
+from cic.git.repository import Repository
 from cic.git.shadow import config_text, lay_out, quoted
 from cic.scratch.checkout import Scratch
 from cic.scratch.start import Start
@@ -32,9 +33,9 @@ def identity(config: dict[str, str]) -> dict[str, str]:
     return {key: config.get(f"user.{key}") or value for key, value in IDENTITY.items()}
 
 
-async def list_refs(start: Start) -> bytes:
+async def list_refs(repository: Repository) -> bytes:
     kinds = ("refs/heads", "refs/tags", "refs/remotes")
-    return await start.repository.git("for-each-ref", _LISTING, *kinds)
+    return await repository.git("for-each-ref", _LISTING, *kinds)
 
 
 async def make_git_dir(
@@ -100,15 +101,22 @@ async def _reset_index(git: Git, tree: str | None, head: str) -> list[index.Entr
     return []
 
 
-def _lay_out(
-    scratch: Scratch, start: Start, refs: bytes, commit: str | None, excluded: Sequence[bytes]
-) -> None:
-    path, repository = scratch.git_dir, start.repository
+def lay_out_for_codex(path: Path, repository: Repository, refs: bytes) -> None:
+    """Write a git directory with the user's refs and HEAD, and no objects or index yet."""
     lay_out(path, repository)
     with (path / "config").open("ab") as config:
         config.write(config_text(_FOR_CODEX | {"user": identity(repository.config)}))
     with (path / "info/attributes").open("ab") as attributes:
         attributes.write(b"* -filter\n")
+    (path / "packed-refs").write_bytes(re.sub(rb"(?m)^.", b"", refs))
+    if current := re.search(rb"(?m)^\*\w+ (.*)", refs):
+        (path / "HEAD").write_bytes(b"ref: %s\n" % current[1])
+
+
+def _lay_out(
+    scratch: Scratch, start: Start, refs: bytes, commit: str | None, excluded: Sequence[bytes]
+) -> None:
+    lay_out_for_codex(path := scratch.git_dir, start.repository, refs)
     with (path / "info/exclude").open("ab") as exclude:
         patterns = (re.sub(rb"[*?\[\\ ]", rb"\\\g<0>", name) for name in excluded)
         exclude.write(b"".join(b"\n/%s\n" % name.replace(b"\n", b"?") for name in patterns))
@@ -116,16 +124,13 @@ def _lay_out(
     shutil.copytree(start.shadow.objects / "pack", path / "objects/pack", dirs_exist_ok=True)
     if scratch.index.exists():
         shutil.copy2(scratch.index, path / "index")
-    (path / "packed-refs").write_bytes(re.sub(rb"(?m)^.", b"", refs))
-    current = re.search(rb"(?m)^\*\w+ (.*)", refs)
     if commit:
         # In a follow-up, the shadow has refs for the earlier job's stashes and branches.
         for name in ("refs", "logs/refs"):
             if (start.shadow.path / name).is_dir():
                 shutil.copytree(start.shadow.path / name, path / name, dirs_exist_ok=True)
         (path / os.fsdecode(_BRANCH)).write_text(f"{commit}\n")
-    if branch := _BRANCH if commit else current and current[1]:
-        (path / "HEAD").write_bytes(b"ref: %s\n" % branch)
+        (path / "HEAD").write_bytes(b"ref: %s\n" % _BRANCH)
 
 
 def borrowed_objects(start: Start) -> list[Path]:

@@ -136,6 +136,7 @@ HOME_STORES: tuple[str, ...] = (
     ".local/share/uv/credentials",
     ".cargo/credentials",
     ".cargo/credentials.toml",
+    ".bundle/config",
     ".gem/credentials",
     ".local/share/gem/credentials",
     ".m2/settings.xml",

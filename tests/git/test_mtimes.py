@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from cic.scratch import fill
-from tests.support.trees import clear, contents, scramble
+from tests.support.trees import contents, scramble
 from tests.support.world import write
 
 LONG_AGO = 1_000_000_000
@@ -47,12 +47,6 @@ def test_times_follow_random_changes_on_both_sides(world, bench, built, seed):
             os.utime(world.repo / name, (moment, moment), follow_symlinks=False)
         if random.random() < 0.5:
             world.commit({})
-        # A run with no ignored files matches no times.
-        clear(world.repo, "output")
-        if random.random() < 0.3:
-            bench.delegate(lambda tree: scramble(tree, random, 5))
-        write(world.repo, {"output": ""})
-
         assert times_in_a_copy(bench, lambda tree: scramble(tree, random, 5)) == times(world.repo)
     assert len(list(bench.pool.path.iterdir())) == 1
 
@@ -82,6 +76,13 @@ def test_a_file_is_no_longer_new_once_the_copy_has_the_users_version(world, benc
     bench.delegate(follows=first)
 
     assert times_in_a_copy(bench)["a.txt"] == LONG_AGO
+
+
+def test_committed_output_is_as_stale_as_it_is_for_the_user(world, bench):
+    world.commit({"in": "new\n", "out": "old\n"})
+    os.utime(world.repo / "out", (LONG_AGO, LONG_AGO))
+
+    assert times_in_a_copy(bench) == times(world.repo)
 
 
 def test_a_repository_with_only_ignored_files(world, bench):

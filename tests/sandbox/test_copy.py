@@ -43,23 +43,23 @@ def test_the_copy_lies_at_the_projects_path_with_private_temp_folders_and_home(
 def test_ignored_files_and_caches_are_there_and_writable_and_the_users_stay(
     world, in_process_server
 ):
-    world.commit({".gitignore": "dist\ntarget\n*.bin\n*.csv\n"})
+    world.commit({".gitignore": "dist\nwork\n*.bin\n*.csv\n"})
     write(world.repo, {"dist/app": "small\n", "big.bin": bytes(33 * 2**20)})
-    write(world.repo, large("target", {"lib": "large\n"}))
+    write(world.repo, large("work", {"lib": "large\n"}))
     write(world.repo, {f"data/{number}.csv": "" for number in range(1100)})
     write(world.home, {".cache/go-build/entry": "cached\n", ".m2/repository/jar": "jar\n"})
     before = everything(world.repo), texts(world.home / ".cache"), texts(world.home / ".m2")
-    work = f"""
-        cat dist/app target/lib ~/.cache/go-build/entry > seen && rm -r dist target/many
-        echo x | tee -a target/lib big.bin ~/.cache/go-build/entry {world.home}/.m2/repository/jar
+    task = f"""
+        cat dist/app work/lib ~/.cache/go-build/entry > seen && rm -r dist work/many
+        echo x | tee -a work/lib big.bin ~/.cache/go-build/entry {world.home}/.m2/repository/jar
         echo 'print()' > data/load.py"""
-    check = "test -e dist -a ! -e target/many && tail -qc2 target/lib ~/.m2/repository/jar"
-    result = verified(in_process_server(), check, work)
+    check = "test -e dist -a ! -e work/many && tail -qc2 work/lib ~/.m2/repository/jar"
+    result = verified(in_process_server(), check, task)
 
     assert result["verification"]["output_tail"] == "x\nx\n"
     assert result["patch"]["files"] == ["data/load.py", "seen"]
     assert "+small\n+large\n+cached\n" in result["diff"]
-    assert [entry["path"] for entry in result["not_in_patch"]] == ["target/lib"]
+    assert [entry["path"] for entry in result["not_in_patch"]] == ["work/lib", "big.bin"]
     assert (
         everything(world.repo),
         texts(world.home / ".cache"),
@@ -209,6 +209,7 @@ STATES = {
         echo three > a.txt; git commit -qam three; git merge other || true""",
     "assumed unchanged": "git update-index --assume-unchanged a.txt; echo two > a.txt",
     "ignored submodule": SUBMODULE,
+    "edited submodule": f"{SUBMODULE}; sed -i.bak /ignore/d .gitmodules; : > sub/x",
     "submodule not checked out": f"{SUBMODULE}; git submodule -q deinit -f sub",
     "edited under LFS": """git lfs install; git lfs track '*.bin'; echo a > a.bin; echo b > b.bin
         git add -A; git commit -qm lfs; echo edited > b.bin""",
@@ -222,6 +223,32 @@ def test_git_status_in_a_consult_is_the_users(world, in_process_server, model, s
     ask(in_process_server(), "codex_consult", status)
 
     assert world.run("sh", "-c", status).stdout.decode().strip() in output(model)
+
+
+def test_a_submodule_has_its_history_but_no_remote_and_no_place_to_leave_work(
+    world, in_process_server, model
+):
+    world.run("sh", "-ec", f"{SUBMODULE}; git -C sub tag v7")
+    world.git(
+        "remote", "set-url", "origin", f"https://{mark('token')}@a.test", cwd=world.repo / "sub"
+    )
+    work = "cd sub; echo y > x; echo z > new; git remote -v; git stash -u; git commit -am no"
+    check = "git -C sub describe --tags --dirty"
+    result = verified(in_process_server(), check, work)
+
+    assert result["verification"]["output_tail"] == "v7-dirty\n"
+    assert (result["patch"]["files"], result["not_in_patch"]) == (["sub/new", "sub/x"], [])
+    assert not model.was_sent(mark("token"))
+
+
+def test_a_consult_can_build_in_an_ignored_folder_that_does_not_exist_yet(
+    world, in_process_server, model
+):
+    world.commit({".gitignore": "/build/\n"})
+    build = f"mkdir -p build/obj && cp a.txt build/obj && ! mkdir -p dist && {RAN}"
+    ask(in_process_server(), "codex_consult", build)
+
+    assert "ran-42" in output(model)
 
 
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
