@@ -73,6 +73,8 @@ def test_each_check_fails_without_its_pin(world, model, monkeypatch, pin, loosen
         pins, "config_flags", lambda s: [f.replace(pin, loosened) for f in flags(s)]
     )
     monkeypatch.setattr(opening, "prove_sandbox", mock.AsyncMock())
+    if check == "no connection":  # The wrapper would keep it shut by itself.
+        monkeypatch.setattr(opening, "find_bubblewraps", lambda *_: [])
     if check.startswith("secret"):
         monkeypatch.setattr(ignored, "is_secret", lambda _: False)
     ground.top.mkdir()
