@@ -1,6 +1,7 @@
 """What commands may read on Linux, beside their copy: the system, toolchains and tool caches."""
 
 import contextlib
+import functools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -77,6 +78,7 @@ class AllowList:
 
 def allow_list(settings: Settings, request: SandboxRequest, env: Mapping[str, str]) -> AllowList:
     start, roots = request.start, request.roots
+    _catch_alls.cache_clear()  # A link may have changed since the last run.
     found = AllowList(toolchains={*map(Path, _MORE_SYSTEM)}, for_codex={*_skills_and_notes()})
     for names, paths in ((_TOOLCHAINS, found.toolchains), (_CACHES, found.caches)):
         for name in names:
@@ -148,8 +150,14 @@ def _usual_environments() -> Iterator[Path]:
 
 def _holds_home(path: Path) -> bool:
     """Say whether a folder is the home folder, lies above it, or is one of its catch-alls."""
+    place = real(path)
+    return any(holds(place, top) for top in _catch_alls())
+
+
+@functools.cache
+def _catch_alls() -> list[Path]:
     tops = (home(), home() / ".local/share", home() / ".config", home() / ".cache", codex_home())
-    return any(holds(real(path), real(top)) for top in tops)
+    return [*map(real, tops)]
 
 
 def _links_in(folder: Path) -> list[Path]:

@@ -9,12 +9,14 @@ over every other bubblewrap: whichever Codex picks, a command is either cut off 
 import errno
 import os
 import platform
+import re
 import shutil
 import socket
 import struct
 from collections.abc import Iterable
 from pathlib import Path
 
+from cic.base.files import read_or_empty
 from cic.base.paths import real
 
 # Codex passes over a bubblewrap that lies in a command's working folder. So the wrapper is on PATH
@@ -27,6 +29,10 @@ _SCRIPT = f"""PATH=${{PATH/"{SECOND_PLACE}:"}}
 exec {{fd}}< {SECOND_PLACE}/filter &&
 exec -a bwrap {SECOND_PLACE}/real --unshare-net --add-seccomp-fd $fd "$@"
 """
+
+# Before each command, Codex starts a sandbox for `true`, to learn whether /proc can be mounted.
+_SKIP_TRIAL = "[[ ${!#} == /usr/bin/true ]] && exit\n"
+_MOUNTS = Path("/proc/self/mountinfo")
 
 # For each machine that Codex supports: its audit architecture, `socket` and `socketpair`.
 _MACHINES = {"x86_64": (0xC000003E, 41, 53), "aarch64": (0xC00000B7, 198, 199)}
@@ -50,8 +56,11 @@ def find_bubblewraps(package: Path, on_path: Iterable[Path]) -> list[Path]:
 def write_wrapper(folder: Path, *, has_unix_sockets: bool) -> None:
     """Write `bwrap` and its filter. The caller mounts the real program at `real`."""
     (folder / "filter").write_bytes(seccomp_filter(has_unix_sockets=has_unix_sockets))
+    # Only a mount that covers a part of /proc, as in a container, forbids mounting a new one.
+    is_covered = re.search(rb" /proc/(?!sys/fs/binfmt_misc )", read_or_empty(_MOUNTS))
+    trial = "" if is_covered else _SKIP_TRIAL
     # With -p, bash reads no BASH_ENV.
-    (folder / "bwrap").write_text(f"#!{_bash()} -p\n{_SCRIPT}")
+    (folder / "bwrap").write_text(f"#!{_bash()} -p\n{trial}{_SCRIPT}")
 
 
 def _bash() -> str | None:

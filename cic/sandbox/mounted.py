@@ -21,7 +21,7 @@ from cic.codex.pins import Access
 from cic.sandbox import bwrap
 from cic.sandbox.allow_list import SYSTEM
 from cic.sandbox.layout import HOME_NAME, Layout
-from cic.sandbox.namespace import CannotMount, Mount, make_namespace
+from cic.sandbox.namespace import CannotMount, Mount, Mounter
 from cic.sandbox.plain import working_folder
 from cic.sandbox.reach import Reach
 from cic.sandbox.request import SandboxRequest
@@ -55,6 +55,7 @@ def refuse_unmountable(request: SandboxRequest) -> None:
 
 
 async def mounted_layout(
+    mounter: Mounter,
     request: SandboxRequest,
     copy: Copy,
     reach: Reach,
@@ -69,8 +70,9 @@ async def mounted_layout(
     """
     plan = await in_thread(_Plan, request, copy, reach, package, codex_paths)
     wrapper = plan.wrap(bubblewraps, package) if bubblewraps else None
-    namespace = await make_namespace(plan.mounts())
+    namespace = await mounter.make(plan.mounts())
     cleanup.push_async_callback(namespace.aclose)
+    await mounter.aclose()
     failed = {mount.target for mount in namespace.failed}
     if failed & {plan.trial}:
         raise CannotMount("the store's file system cannot hold an overlay, or Linux is before 5.11")
@@ -216,6 +218,8 @@ class _Plan:
         """Mount an empty wrapper over each of these. Returns the folder to write it in."""
         folder = self._new_folder()
         (wrapper := folder / "bwrap").touch(0o700)
+        # Codex runs this slow script twice as it starts. Without it, it reads /etc/os-release.
+        (folder / "lsb_release").symlink_to("/bin/false")
         for place in (_WRAPPER, bwrap.SECOND_PLACE):
             self._bind(folder, place)
         self._bind(bubblewraps[0], bwrap.SECOND_PLACE / "real")

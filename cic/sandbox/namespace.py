@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import trio
 
@@ -65,31 +65,41 @@ def _nsenter() -> str:
     raise CannotMount("nsenter, from util-linux, is not installed")
 
 
-async def make_namespace(mounts: Sequence[Mount]) -> Namespace:
-    """Make these mounts in order. Every source is opened before the first is made."""
-    _nsenter()
-    argv = [sys.executable, "-I", "-S", str(_SCRIPT)]
-    process = await trio.lowlevel.open_process(
-        argv, env={}, cwd="/", stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True
-    )
-    assert process.stdin
-    assert process.stdout
-    try:
+class Mounter:
+    """The process that makes one namespace. Start it early: Python takes longer than the mounts."""
+
+    def __init__(self, process: trio.Process) -> None:
+        assert process.stdin
+        assert process.stdout
+        self._process, self._stdin, self._stdout = process, process.stdin, process.stdout
+
+    @classmethod
+    async def start(cls) -> Self:
+        _nsenter()
+        argv = [sys.executable, "-I", "-S", str(_SCRIPT)]
+        process = await trio.lowlevel.open_process(
+            argv, env={}, cwd="/", stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True
+        )
+        return cls(process)
+
+    async def make(self, mounts: Sequence[Mount]) -> Namespace:
+        """Make these mounts in order. Every source is opened before the first is made."""
         reply: list[bool] | str = "the mounts were not made in time"
         with trio.move_on_after(_SECONDS), contextlib.suppress(trio.BrokenResourceError, EOFError):
-            await process.stdin.send_all(marshal.dumps([*map(_step, mounts)]))
-            reply = marshal.loads(b"".join([chunk async for chunk in process.stdout]))
+            await self._stdin.send_all(marshal.dumps([*map(_step, mounts)]))
+            reply = marshal.loads(b"".join([chunk async for chunk in self._stdout]))
         if isinstance(reply, str):
             raise CannotMount(f"mounting failed ({reply})")
-        paths = (f"/proc/{process.pid}/ns/{kind}" for kind in ("user", "mnt"))
+        paths = (f"/proc/{self._process.pid}/ns/{kind}" for kind in ("user", "mnt"))
         failed = [mount for mount, is_made in zip(mounts, reply, strict=True) if not is_made]
         return Namespace([os.open(path, os.O_RDONLY) for path in paths], failed)
-    finally:
-        process.kill()
+
+    async def aclose(self) -> None:
+        self._process.kill()
         with trio.CancelScope(shield=True):
-            await process.stdin.aclose()
-            await process.stdout.aclose()
-            await process.wait()
+            await self._stdin.aclose()
+            await self._stdout.aclose()
+            await self._process.wait()
 
 
 def _step(mount: Mount) -> tuple[str, bytes, bytes, list[bytes], bytes, bytes]:

@@ -32,7 +32,7 @@ from cic.sandbox.denials import as_denials
 from cic.sandbox.images import copy_images
 from cic.sandbox.layout import Layout
 from cic.sandbox.mounted import mounted_layout, refuse_unmountable
-from cic.sandbox.namespace import CannotMount
+from cic.sandbox.namespace import CannotMount, Mounter
 from cic.sandbox.network import Network, plan_network
 from cic.sandbox.plain import plain_layout
 from cic.sandbox.proof import NetworkIsOpen, Trial, prove_sandbox
@@ -151,23 +151,31 @@ async def _open(
         env = checks.env | {name: value for name, value in setup.variables.items() if value}
         return build, setup, env, await in_thread(allow_list, settings, request, env)
 
-    copy, (build, setup, env, listed) = await together(
-        lambda: fill(scratch, start, mode, request.commit, request.tree, request.text), survey
-    )
-    scratch.inputs.mkdir()
-    blank = None if request.isolation == "inherit" else Path(checks.without_config()["CODEX_HOME"])
-    # With bubblewrap before 0.9, each command starts from a link in codex's `tmp`.
-    homes = filter(None, (codex_home(), blank))
-    for_codex = [Path(build.package), scratch.inputs, *(home / "tmp" for home in homes)]
-    reach = await plan_reach(request, copy, mode, settings, listed, checks.store.root, for_codex)
-
     async with AsyncExitStack() as cleanup:
-        if mode == "mounted":
+        if mounter := await Mounter.start() if mode == "mounted" else None:
+            cleanup.push_async_callback(mounter.aclose)
+        copy, (build, setup, env, listed) = await together(
+            lambda: fill(scratch, start, mode, request.commit, request.tree, request.text), survey
+        )
+        scratch.inputs.mkdir()
+        blank = (
+            None if request.isolation == "inherit" else Path(checks.without_config()["CODEX_HOME"])
+        )
+        # With bubblewrap before 0.9, each command starts from a link in codex's `tmp`.
+        homes = filter(None, (codex_home(), blank))
+        for_codex = [Path(build.package), scratch.inputs, *(home / "tmp" for home in homes)]
+        reach = await plan_reach(
+            request, copy, mode, settings, listed, checks.store.root, for_codex
+        )
+
+        if mounter:
             package, folders = Path(build.package), map(Path, os.get_exec_path(checks.env))
             wrapped = find_bubblewraps(package, folders) if wraps else []
             files = (Path(value) for value in _files_in(setup).values())
             paths = [*host_paths(checks.env), Path(build.program), checks.store.root, *files]
-            layout = await mounted_layout(request, copy, reach, package, paths, wrapped, cleanup)
+            layout = await mounted_layout(
+                mounter, request, copy, reach, package, paths, wrapped, cleanup
+            )
         else:
             layout = await in_thread(plain_layout, request, copy, reach, env)
             if not platform.HAS_ALLOW_LIST:

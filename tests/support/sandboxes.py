@@ -9,7 +9,7 @@ import pytest
 import trio
 
 from cic.codex.scripted_model import script
-from cic.sandbox.namespace import Mount, make_namespace
+from cic.sandbox.namespace import Mount, Mounter
 from tests.support.permissive import TIERS
 from tests.support.world import CIC, CODEX, MODE, until, write
 
@@ -58,7 +58,12 @@ def own_etc(world, files):
     for name in files:
         (etc / name).unlink(missing_ok=True)
     write(etc, files)
-    namespace = trio.run(make_namespace, [Mount("bind", Path("/etc"), etc)])
+
+    async def mount():
+        async with contextlib.aclosing(await Mounter.start()) as mounter:
+            return await mounter.make([Mount("bind", Path("/etc"), etc)])
+
+    namespace = trio.run(mount)
 
     def cic(*arguments, **settings):
         env = world.environment(**settings)
