@@ -15,6 +15,7 @@ from cic.scratch.withheld import in_home
 # In the home folder: each file, and its keys. A key in a section is written `section.key`.
 _KEYS = {
     ".bundle/config": ("BUNDLE_PATH", "BUNDLE_WITHOUT"),
+    ".cargo/config.toml": ("build.target-dir", "build.build-dir"),
     ".config/go/env": ("GOMODCACHE", "GOCACHE"),
     ".config/pdm/config.toml": ("venv.location", "venv.in_project"),
     ".config/pnpm/config.yaml": ("storeDir",),

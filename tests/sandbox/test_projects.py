@@ -226,6 +226,17 @@ def test_packages_are_found_where_a_tools_config_puts_them_and_its_tokens_are_no
     assert shown == f'BUNDLE_PATH: "~/{place}"\ninstalled\n'
 
 
+@mounted_only
+def test_a_shared_build_folder_is_warm_and_writable_and_stays_as_it_was(world, in_process_server):
+    shared = world.home / "builds"
+    config = f'[build]\ntarget-dir = "{shared}"\n'
+    write(world.home, {".cargo/config.toml": config, "builds/debug/app": "old\n"})
+    check = f"echo new >> {shared}/debug/app; cat {shared}/debug/app"
+
+    assert shown_to_commands(world, in_process_server(), check) == "old\nnew\n"
+    assert (shared / "debug/app").read_text() == "old\n"
+
+
 @linux_only
 def test_a_setting_keeps_its_section_and_opens_no_project(world, in_process_server):
     config = f"[other]\npath = 'token'\n[virtualenvs]\npath = '{world.home}/code'\n"
