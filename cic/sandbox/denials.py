@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import re
 import stat
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from cic.base.files import read_or_empty
 from cic.base.paths import holds, home, outermost, real, shown
 from cic.codex.config_files import user_config
 from cic.codex.environment import codex_home
@@ -69,6 +71,13 @@ def _codex_files(needed: Sequence[Path]) -> set[Path]:
             databases = map(real, place.glob("*.sqlite"))
             found |= {Path(f"{file}{end}") for file in databases for end in ("", "-wal", "-shm")}
     return found
+
+
+def host_sockets(kind: int | None = None) -> list[Path]:
+    """List the unix sockets that this machine's programs have bound, of one kind or of all."""
+    listing = os.fsdecode(read_or_empty(Path("/proc/net/unix")))
+    rows = re.findall(r"(?m)^(?:\S+ +){4}(\S+) +\S+ +\S+ (/.*)$", listing)
+    return [Path(path) for number, path in rows if kind in (None, int(number, 16))]
 
 
 def refuse_if_hidden(root: Path, denied: Iterable[Path]) -> None:

@@ -6,7 +6,6 @@ through PRIVATE, which commands never see, and not through a folder that they ca
 
 import os
 import pwd
-import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -20,6 +19,7 @@ from cic.codex.environment import codex_home
 from cic.codex.pins import Access
 from cic.sandbox import bwrap
 from cic.sandbox.allow_list import SYSTEM
+from cic.sandbox.denials import host_sockets
 from cic.sandbox.layout import HOME_NAME, Layout
 from cic.sandbox.namespace import CannotMount, Mount, Mounter
 from cic.sandbox.plain import working_folder
@@ -90,7 +90,8 @@ async def mounted_layout(
     }
     hidden = [p for p in reach.hidden if p not in masked and any(holds(at, p) for at in bare)]
     # A socket of the host's cannot be reached through an overlay.
-    has_unix_sockets = not (direct or _has_a_socket(bare))
+    prefixes = tuple(f"{folder}/" for folder in bare)
+    has_unix_sockets = not (direct or any(str(at).startswith(prefixes) for at in host_sockets()))
     if wrapper:
         bwrap.write_wrapper(wrapper, has_unix_sockets=has_unix_sockets)
     return Layout(
@@ -105,12 +106,6 @@ async def mounted_layout(
         enter=namespace.enter(plan.cwd),
         for_codex=plan.for_codex,
     )
-
-
-def _has_a_socket(folders: Sequence[Path]) -> bool:
-    listing = os.fsdecode(read_or_empty(Path("/proc/net/unix")))
-    prefixes = tuple(f"{folder}/" for folder in folders)
-    return any(path.startswith(prefixes) for path in re.findall(r"(?m) (/.*)$", listing))
 
 
 class _Plan:

@@ -1,6 +1,7 @@
 """Decides what one run's commands can read outside their copy, and what is hidden in there."""
 
 import os
+import socket
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from cic.base.tasks import in_thread
 from cic.config import Settings
 from cic.contract.common import ScratchMode
 from cic.sandbox.allow_list import SYSTEM, AllowList
-from cic.sandbox.denials import around, private_paths, refuse_if_hidden
+from cic.sandbox.denials import around, host_sockets, private_paths, refuse_if_hidden
 from cic.sandbox.request import SandboxRequest
 from cic.scratch.fill import Copy
 from cic.scratch.git_dir import borrowed_objects
@@ -113,6 +114,8 @@ def _plan(
             folder, skip=[root], depth=_TOOLCHAIN_DEPTH if folder in readable else 1
         )
     secrets += _other_projects([*others.values(), *caches.values(), *needed])
+    # Where Codex forbids unix sockets, one end of a pair can still send to these.
+    secrets += map(real, filter(os.path.exists, host_sockets(socket.SOCK_DGRAM)))
     if copy.is_live and isinstance(start, Start):  # Commands have a git directory of their own.
         secrets += around([root / ".git"], objects)
     if mode == "plain" and not copy.is_live:

@@ -74,6 +74,12 @@ with contextlib.suppress(OSError):
     socket.create_connection(("127.0.0.1", int(sys.argv[1])), 2)
 print("tried", 6 * 7)
 """
+SEND = """
+import contextlib, socket, sys
+with contextlib.suppress(OSError):
+    socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b"hello", sys.argv[1])
+print("tried", 6 * 7)
+"""
 
 
 def was_reached(*listeners):
@@ -219,6 +225,22 @@ def test_the_hosts_services_and_sockets_are_out_of_reach(
 
         assert "tried 42" in output(model)
         assert was_reached(*listeners) == []
+
+
+@linux_only
+@pytest.mark.parametrize("hosts", ["", "example.com"])
+def test_a_socket_pair_sends_nothing_to_the_host(world, in_process_server, model, hosts):
+    """Codex allows a pair even where it forbids unix sockets."""
+    world.commit({"send.py": SEND})
+    with (
+        tempfile.TemporaryDirectory(dir="/var/tmp") as folder,
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener,
+    ):
+        listener.bind(f"{folder}/s")
+        command = f"{with_python(world)} send.py {folder}/s"
+        ask(in_process_server(allow_read=folder, allow_hosts=hosts), "codex_delegate", command)
+
+        assert (was_reached(listener), "tried 42" in output(model)) == ([], True)
 
 
 @linux_only
