@@ -30,6 +30,7 @@ from cic.git.shadow import Shadow
 
 # In the working tree, so that putting a file in place is a rename, which needs no space.
 _STAGING = ".cic-apply-"
+_ANY_STAGING = _STAGING + "[0-9a-f]" * 16
 _LOCK_POLL_SECONDS = 0.02
 
 
@@ -99,9 +100,19 @@ def back_up(root: Path, changes: Sequence[Change], folder: Path) -> None:
             shutil.copy(source, under(folder, change.path), follow_symlinks=False)
 
 
+def half_replaced(root: Path, changes: Sequence[Change]) -> set[bytes]:
+    """List the files that a killed write of `changes` had moved away for their new versions."""
+    return {
+        change.path
+        for staging in root.glob(_ANY_STAGING)
+        for number, change in enumerate(changes)
+        if all(os.path.lexists(staging / f"{side}-{number}") for side in ("old", "new"))
+    }
+
+
 def clear_staging(root: Path) -> None:
     """Delete the staging folders that killed processes left in a checkout, which must be locked."""
-    for stale in root.glob(_STAGING + "[0-9a-f]" * 16):
+    for stale in root.glob(_ANY_STAGING):
         remove(stale)
 
 

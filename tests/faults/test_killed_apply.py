@@ -97,6 +97,28 @@ def test_edits_made_after_the_kill_are_kept(world, job):
     assert done["notes"][-1].endswith("for your later edits: f.")
 
 
+def test_a_file_deleted_after_the_kill_stays_deleted(world, job):
+    assert was_killed(world, 0, job)
+    (world.repo / "f").unlink()
+
+    done = json.loads(world.cic("apply", "--json").stdout)
+
+    assert (done["error"]["conflicts"], (world.repo / "f").exists()) == (["f"], False)
+
+
+def test_a_conflict_names_what_was_taken_back_before_it(world, bench):
+    world.commit({"f": numbered(), "g": numbered()})
+    job = stored_delegate(bench, "perl -pi -e 's/^3$/codex/' f g")
+    assert was_killed(world, 2, job)
+    assert texts(world.repo)["f"] == numbered(l3="codex")
+    write(world.repo, {"g": numbered(l3="mine")})
+
+    error = json.loads(world.cic("apply", "--json").stdout)["error"]
+
+    assert (error["code"], texts(world.repo)["f"]) == ("apply_conflict", numbered())
+    assert error["message"].endswith("That alone changed: f.")
+
+
 def test_a_killed_apply_does_not_count_as_done(world, in_process_server, job):
     assert was_killed(world, 0, job)
 

@@ -35,6 +35,17 @@ class Done:
     commit: str | None = None
     notes: list[str] = field(default_factory=list)
 
+    @contextlib.contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        """Add the notes to a failure, which would otherwise say that nothing was changed."""
+        try:
+            yield
+        except Failure as failure:
+            if not self.files:
+                raise
+            names = ", ".join(map(shown, sorted(self.files)[:20]))
+            raise failure.adding(f"{' '.join(self.notes)} That alone changed: {names}.") from None
+
 
 @dataclass(frozen=True)
 class Applier:
@@ -49,11 +60,16 @@ class Applier:
     prefix: str
 
     async def apply(self, patterns: Sequence[str] = ()) -> Done:
-        job, shadow, baseline = self.job, self.shadow, self.baseline
-        chosen = await self._choose(baseline.tree, self.result, patterns)
+        chosen = await self._choose(self.baseline.tree, self.result, patterns)
         killed = await self._take_back_killed()
+        with killed.named_in_errors():
+            done = await self._apply_files(chosen, is_partial=bool(patterns))
+        return Done(done.files, notes=killed.notes + done.notes)
+
+    async def _apply_files(self, chosen: set[bytes], *, is_partial: bool) -> Done:
+        job, shadow, baseline = self.job, self.shadow, self.baseline
         seen_at, now = await self._snapshot()
-        only = chosen if patterns else None
+        only = chosen if is_partial else None
         merged = await rebase_edits(shadow, now, job, baseline, to_send=False, only=only)
         if merged.conflicts:
             here = [one for one in read_ledger(job) if one.is_in(shadow.root)]
@@ -66,7 +82,7 @@ class Applier:
         with self._recording(now.tree, merged.tree, chosen, written) as entry:
             await self._write(entry, changes, seen_at, {})
         entry.finish()
-        return Done(written, notes=killed.notes)
+        return Done(written)
 
     async def would_apply(self) -> bool:
         _, now = await self._snapshot()
@@ -118,7 +134,8 @@ class Applier:
         here = [] if name else [one for one in ledger if one.is_in(self.shadow.root)]
         branches = [one for one in ledger if one.branch and name in (None, one.branch)]
         if here:
-            return Done(await self._undo_files(here, patterns), notes=killed.notes)
+            with killed.named_in_errors():
+                return Done(await self._undo_files(here, patterns), notes=killed.notes)
         if killed.notes:
             return killed
         if branches and not patterns:

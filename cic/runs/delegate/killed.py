@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cic.base.tasks import in_thread
 from cic.git import index
-from cic.git.apply import clear_staging, write_changes
+from cic.git.apply import clear_staging, half_replaced, write_changes
 from cic.git.merge import merge_trees
 from cic.git.repository import Repository
 from cic.git.shadow import Shadow
@@ -25,9 +25,11 @@ async def take_back(
     if not entry.written:
         entry.delete()
         return set(), []
-    await in_thread(clear_staging, repository.root)
     shadow = await in_thread(Shadow.create, work, repository)
     shadow.borrow(entry.folder / "objects")
+    planned = await index.tree_changes(shadow.git, entry.before, entry.after)
+    moved_away = await in_thread(half_replaced, repository.root, planned)
+    await in_thread(clear_staging, repository.root)
     git, written, seen_at = shadow.git, from_hex(entry.written), time.time_ns()
     now = await take_snapshot(repository, shadow, Selection(as_seen=True))
     occupied = await take_in(shadow, now, written, to_send=False)
@@ -35,8 +37,8 @@ async def take_back(
     reached = [
         c for c in await index.tree_changes(git, entry.before, now.tree) if c.path in written
     ]
-    # A file may have been moved away for its new version, which then never came.
-    base = await index.edited_tree(git, entry.after, [c.new for c in reached if c.status == "D"])
+    absent = [c.new for c in reached if c.status == "D" and c.path in moved_away]
+    base = await index.edited_tree(git, entry.after, absent)
     only = {change.path for change in reached}
     merged = await merge_trees(shadow, base, now.tree, entry.before, occupied, only)
     if changes := await index.tree_changes(git, now.tree, merged.tree):
