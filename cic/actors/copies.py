@@ -35,7 +35,9 @@ class Copies:
         self.leases: list[Lease] = []
         self._launches: list[Launch] = []
 
-    async def open(self, start: FolderStart, commit: str | None, tree: str | None) -> Copy:
+    async def open(
+        self, start: FolderStart, commit: str | None, tree: str | None, *, is_check: bool = False
+    ) -> Copy:
         lease = await self._services.worktrees.ask(LeaseTree(start.root, self._owner))
         self.leases.append(lease)
         request = SandboxRequest(
@@ -47,19 +49,18 @@ class Copies:
             tree,
             self._text,
             self._images,
+            is_check=is_check,
         )
         self._launches.append(launch := await open_sandbox(self._services, request))
         return Copy(lease.scratch, launch)
 
     @contextlib.asynccontextmanager
-    async def temporary(
-        self, start: FolderStart, commit: str | None, tree: str | None
-    ) -> AsyncIterator[Copy]:
+    async def for_check(self, start: FolderStart, tree: str | None = None) -> AsyncIterator[Copy]:
         """Open a copy that is thrown away afterwards, and that no recovery takes for the job's."""
         nobody = self._owner / "nobody"  # A folder that does not exist reserves nothing.
         own = Copies(self._services, nobody, self._isolation, self._roots, self._text)
         try:
-            yield await own.open(start, commit, tree)
+            yield await own.open(start, None, tree, is_check=True)
         finally:
             await own.aclose()
 

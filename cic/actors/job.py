@@ -344,10 +344,10 @@ class JobActor:
     async def open_copy(self, start: FolderStart, commit: str | None, tree: str | None) -> Copy:
         return await self._copies.open(start, commit, tree)
 
-    def temporary_copy(
-        self, start: FolderStart, commit: str | None, tree: str | None
+    def check_copy(
+        self, start: FolderStart, tree: str | None
     ) -> contextlib.AbstractAsyncContextManager[Copy]:
-        return self._copies.temporary(start, commit, tree)
+        return self._copies.for_check(start, tree)
 
     def foreign_copy(
         self, used: Copy, start: FolderStart, commit: str

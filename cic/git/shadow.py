@@ -124,10 +124,12 @@ class Shadow:
         drivers = await self.attribute("filter", paths if self.filters else ())
         return {path: driver for path, driver in drivers.items() if driver in self.filters}
 
-    async def pack(self, wanted: Sequence[str], borrowed: Sequence[str]) -> None:
+    async def pack(
+        self, wanted: Sequence[str], borrowed: Sequence[str], into: Path | None = None
+    ) -> None:
         """Keep our own copy of what `borrowed` does not reach: the user's gc could drop it."""
         revisions = "".join([*(f"{oid}\n" for oid in wanted), *(f"^{oid}\n" for oid in borrowed)])
-        target = os.fsencode(self.objects / "pack/pack")
+        target = os.fsencode((into or self.objects) / "pack/pack")
         await self.git(
             "pack-objects", "-q", "--window=0", "--revs", target, stdin=revisions.encode()
         )

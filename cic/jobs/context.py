@@ -36,8 +36,8 @@ class Host(Protocol):
     def now(self) -> float: ...
     def on_change(self) -> None: ...
     async def open_copy(self, start: FolderStart, commit: str | None, tree: str | None) -> Copy: ...
-    def temporary_copy(
-        self, start: FolderStart, commit: str | None, tree: str | None
+    def check_copy(
+        self, start: FolderStart, tree: str | None
     ) -> contextlib.AbstractAsyncContextManager[Copy]: ...
     def foreign_copy(
         self, used: Copy, start: FolderStart, commit: str
@@ -81,11 +81,11 @@ class JobContext:
         return copy
 
     @contextlib.asynccontextmanager
-    async def temporary_sandbox(
-        self, start: FolderStart, commit: str | None = None, tree: str | None = None
+    async def sandbox_for_check(
+        self, start: FolderStart, tree: str | None = None
     ) -> AsyncIterator[Copy]:
-        """As `open_sandbox`, for a copy that is thrown away as soon as it has been used."""
-        async with self._host.temporary_copy(start, commit, tree) as copy:
+        """Open a writable copy of `tree`, or of the snapshot, to be thrown away after a check."""
+        async with self._host.check_copy(start, tree) as copy:
             self.copies.append(copy)
             yield copy
 

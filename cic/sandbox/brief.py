@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cic.base.paths import holds, inside_any, real
+from cic.base.paths import holds, inside_any, real, shown
 from cic.codex.setup import Setup
 from cic.contract.common import Omission, ScratchMode
 from cic.sandbox import reach
@@ -62,11 +62,14 @@ def _shell(mode: ScratchMode) -> str:
 def _files(request: SandboxRequest, copy: Copy, mode: ScratchMode, layout: Layout) -> Iterator[str]:
     if copy.is_live:
         yield "This is the user's own folder, less its secrets. It is read-only."
-    elif request.commit:
+    elif request.can_edit:
         yield "This is a private copy of the project, with its ignored files, less its secrets."
     else:
         yield "This is a frozen copy of the project. Its source is read-only, but tests can run:"
-        yield "its ignored folders are writable, and you can copy it to $TMPDIR to build elsewhere."
+        yield "you can copy it to $TMPDIR to build there."
+        if names := ", ".join(map(shown, copy.writable)):
+            # Codex makes its mount points in each, for every command.
+            yield f"These ignored folders are writable, and `make` takes them for new: {names}."
     if layout.root != request.start.root:
         yield f"For {request.start.root}, which is unreadable, use {layout.root}."
     if copy.large and mode == "plain":
@@ -74,7 +77,7 @@ def _files(request: SandboxRequest, copy: Copy, mode: ScratchMode, layout: Layou
     elif copy.large:
         yield "Large ignored folders can be emptied, but not removed or renamed."
     shut = [n for n in map(os.fsdecode, CODEX_FOLDERS) if layout.root / n not in layout.access]
-    if request.commit and shut:
+    if request.can_edit and shut:
         yield f"At the top level, these cannot be written: {', '.join(shut)}."
     yield "$TMPDIR is private and writable. The user's other projects and credentials are hidden."
 

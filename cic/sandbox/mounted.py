@@ -172,7 +172,7 @@ class _Plan:
 
     def _add_project(self, request: SandboxRequest, copy: Copy, reach: Reach) -> None:
         scratch, root = request.scratch, request.start.root
-        self.access[root] = "write" if request.commit else "read"
+        self.access[root] = "write" if request.can_edit else "read"
         self._bind(root if copy.is_live else scratch.tree, root)
         if copy.is_live:
             self._overlay(root, None, is_project=True)
@@ -182,7 +182,7 @@ class _Plan:
             if not upper.is_dir():
                 (upper := scratch.written_over(path).parent).mkdir()
             self._overlay(under(root, path), upper, is_project=True)
-        opened = copy.codex_folders if request.commit else map(os.fsdecode, copy.writable)
+        opened = copy.codex_folders if request.can_edit else map(os.fsdecode, copy.writable)
         self.access |= {root / name: "write" for name in opened}
         if isinstance(request.start, Start):
             git_dir = self.for_codex(scratch.git_dir) if copy.is_live else root / ".git"

@@ -6,6 +6,7 @@ import os
 import re
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -155,7 +156,17 @@ async def _open(
         if mounter := await Mounter.start() if mode == "mounted" else None:
             cleanup.push_async_callback(mounter.aclose)
         copy, (build, setup, env, listed) = await together(
-            lambda: fill(scratch, start, mode, request.commit, request.tree, request.text), survey
+            partial(
+                fill,
+                scratch,
+                start,
+                mode,
+                request.commit,
+                request.tree,
+                request.text,
+                can_edit=request.can_edit,
+            ),
+            survey,
         )
         scratch.inputs.mkdir()
         blank = (
@@ -192,7 +203,7 @@ async def _open(
             store, seen = checks.store, layout.for_codex
             target = store.root / f"written-from-{scratch.path.name}"
             hidden = [seen(store.ignore_file), *filter(_is_nameable_file, reach.hidden)]
-            read_only = [] if request.commit else [layout.root]
+            read_only = [] if request.can_edit else [layout.root]
             trial = Trial(read_only, hidden, (seen(target), target), layout.wrapper)
             try:
                 await prove_sandbox(launch, setup, request.isolation, trial)
@@ -282,7 +293,7 @@ def _launch(
         remarks.append(f"ALLOW_HOSTS had no effect: {network.why_off}.")
     if copy.is_live:
         remarks.append("The folder was not copied, so Codex read it as it changed.")
-    if request.commit:
+    if request.can_edit:
         remarks += [
             f"Codex could not edit {name}: its sandbox keeps that folder read-only here."
             for name in (".agents", ".codex")

@@ -37,7 +37,7 @@ def plain_layout(
     lent = [real(under(start.root, path)) for path in copy.large]
     readable = [*reach.readable, *reach.caches, *reach.objects, *lent, *reach.listed.for_codex]
     writable = [temp, scratch.cache, *([scratch.git_dir] if isinstance(start, Start) else [])]
-    if not request.commit:
+    if not request.can_edit:
         writable += [under(root, path) for path in copy.writable]
     elif platform.HAS_ALLOW_LIST:  # There each is a mount point, which no command can replace.
         writable += [root / name for name in copy.codex_folders]
@@ -46,7 +46,7 @@ def plain_layout(
         aliases = [at for at in reach.aliases if not _leads_to_hidden(at, reach)]
         aliases += [scratch.path / "node_modules"] if modules else []
         access |= dict.fromkeys(outermost([*readable, *aliases]), "read")
-    access[root] = "write" if request.commit else "read"
+    access[root] = "write" if request.can_edit else "read"
     access |= dict.fromkeys(writable, "write")
 
     variables = scratch_variables(env, start.root, root, scratch.cache)

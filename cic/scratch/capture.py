@@ -21,6 +21,7 @@ from cic.git.shadow import Shadow
 from cic.git.snapshot import MAX_UNTRACKED_BYTES
 from cic.scratch.aside import save_aside
 from cic.scratch.checkout import Scratch
+from cic.scratch.mtimes import renew
 
 _LONGEST_PATH = os.pathconf("/", "PC_PATH_MAX") - 256  # Leaves room for a file's name.
 _MOST_NAMED = 100  # Git compares every file with every name.
@@ -207,8 +208,7 @@ def _sort_out(
     written += [change.path for change in edited if not _is_as_stored(scratch.tree, change)]
     if scratch.layers.exists() and read_or_empty(scratch.placed):
         # The user may have built since these were written. Their output must not pass for fresh.
-        for path in written:
-            os.utime(under(scratch.tree, path), follow_symlinks=False)
+        renew(scratch.tree, written, like=scratch.tree)
     return written
 
 

@@ -18,6 +18,7 @@ from cic.base.paths import holds, under
 from cic.git.command import split
 from cic.git.files import is_folder
 from cic.scratch.checkout import Scratch
+from cic.scratch.mtimes import copy_mtime
 
 _OPAQUE = "user.overlay.opaque"  # Marks a folder that hides the one below it.
 
@@ -29,8 +30,11 @@ def upper_layer(scratch: Scratch, folder: Path) -> Path:
     return upper
 
 
-def carry_over(source: Scratch, target: Scratch, layers: Container[bytes]) -> None:
-    """Call it in a thread. `layers` are the folders that become an overlay's upper layer."""
+def carry_over(source: Scratch, target: Scratch, layers: Container[bytes]) -> list[bytes]:
+    """Call it in a thread. `layers` are the folders that become an overlay's upper layer.
+
+    Returns the source files that the run touched, and so may have built from before restoring them.
+    """
     carrier = Carrier(source, target)
     for name in split(read_or_empty(source.placed)):
         old, new = under(source.tree, name), under(target.tree, name)
@@ -39,12 +43,11 @@ def carry_over(source: Scratch, target: Scratch, layers: Container[bytes]) -> No
     for old in source.layers.glob("over-*"):
         (new := target.layers / old.name).mkdir(parents=True)
         carrier.carry(old, new, is_layer=True)
-    if carrier.has_copied:
-        # The run may have built from a file and then restored it. That output is not fresh.
-        for name in split(target.manifest.read_bytes()):
-            with contextlib.suppress(OSError):
-                if carrier.is_changed(under(source.tree, name)):
-                    os.utime(under(target.tree, name), follow_symlinks=False)
+    touched: list[bytes] = []
+    for name in split(target.manifest.read_bytes()) if carrier.has_copied else ():
+        with contextlib.suppress(OSError):
+            touched += [name] * carrier.is_changed(under(source.tree, name))
+    return touched
 
 
 def _are_folders(*paths: Path) -> bool:
@@ -77,6 +80,7 @@ class Carrier:
                     self._copy(old, new, is_layer=is_layer)
                 if _are_folders(old, new):
                     folders.append((old, new, is_new))
+            copy_mtime(old_folder, new_folder)
 
     def _copy(self, old: Path, new: Path, *, is_layer: bool) -> None:
         mode, self.has_copied = old.lstat().st_mode, True

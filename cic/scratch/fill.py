@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from cic.base.files import remove
@@ -21,7 +22,7 @@ from cic.scratch.checkout import Scratch, check_out, empty_out
 from cic.scratch.dependencies import lend
 from cic.scratch.git_dir import list_refs, make_git_dir
 from cic.scratch.ignored import Sorted, copy_small, is_output
-from cic.scratch.mtimes import changed_since_matched, match_mtimes
+from cic.scratch.mtimes import changed_since_matched, match_folders, match_mtimes, renew
 from cic.scratch.start import FolderStart, Start
 from cic.scratch.submodules import add_submodules
 
@@ -63,15 +64,17 @@ async def fill(
     commit: str | None,
     tree: str | None,
     text: str = "",
+    *,
+    can_edit: bool,
 ) -> Copy:
-    """Check out `tree`, or else `commit`, or else the snapshot. With no `commit`, only to read.
+    """Check out `tree`, or else `commit`, or else the snapshot.
 
     `text` is the request. One of Codex's own folders is made, and so writable, if it names that.
     """
     if not isinstance(start, Start):
         return await in_thread(_fill_from_folder, scratch, start)
     files = tree or commit or start.snapshot.tree
-    if not commit and await _is_too_large(scratch, start, files):
+    if not can_edit and await _is_too_large(scratch, start, files):
         await in_thread(empty_out, scratch)
         refs = await list_refs(start.repository)
         await make_git_dir(
@@ -83,16 +86,23 @@ async def fill(
         lambda: check_out(scratch, start.repository, start.shadow, files),
         lambda: changed_since_matched(scratch, start),
         lambda: list_refs(start.repository),
-        lambda: _ignored_outputs(start, () if commit else _USUAL_OUTPUT),
+        lambda: _ignored_outputs(start, () if can_edit else _USUAL_OUTPUT),
     )
-    await match_mtimes(scratch, start, files, checkout, changed)
+    unmatched = await match_mtimes(scratch, start, files, checkout, changed)
     scratch.manifest.write_bytes(join(checkout.paths))
     copy, stand_ins, excluded = await in_thread(
-        _add_extras, scratch, start, mode, bool(commit), text, outputs
+        _add_extras, scratch, start, mode, can_edit, text, outputs
     )
+    filled = [*checkout.paths, *(path + b"/" for path in copy.large)]
+    await in_thread(match_folders, start.root, scratch.tree, filled, unmatched)
+    edited_in = start.root
     if start.changes_from:
-        layers = copy.large if mode == "mounted" else ()
-        await in_thread(carry_over, Scratch(start.changes_from), scratch, layers)
+        source, layers = Scratch(start.changes_from), copy.large if mode == "mounted" else ()
+        unmatched.different += await in_thread(carry_over, source, scratch, layers)
+        edited_in = source.tree
+    # Last, so that these are newer than every folder that was written in.
+    await in_thread(renew, scratch.tree, unmatched.touched, start.root)
+    await in_thread(renew, scratch.tree, unmatched.different, edited_in)
     await make_git_dir(
         scratch,
         start,
@@ -102,9 +112,8 @@ async def fill(
         stand_ins=stand_ins,
         excluded=[*start.extras, *excluded],
     )
-    await add_submodules(
-        scratch, start, start.root / ".git" if mode == "mounted" else scratch.git_dir
-    )
+    git_dir = start.root / ".git" if mode == "mounted" else scratch.git_dir
+    await add_submodules(scratch, start, git_dir, commit)
     if mode == "mounted":
         (scratch.tree / ".git").mkdir()
     else:
@@ -195,10 +204,16 @@ def _add_extras(
         under(tree, path).mkdir()
     placed = [*done.copied, *copy.large, *absent]
     folders = [p for p in placed if is_folder(under(tree, p)) and not p.endswith(b"__pycache__")]
-    copy.writable = sorted(folders, key=lambda path: path.count(b"/"))[:_MOST_WRITABLE]
+    copy.writable = sorted(folders, key=partial(_distance, start))[:_MOST_WRITABLE]
     gitfiles = [path + b"/.git" for path in start.snapshot.submodules]
     scratch.placed.write_bytes(join([*placed, *inner, *stand_ins, *gitfiles]))
     return copy, stand_ins, added
+
+
+def _distance(start: Start, path: bytes) -> tuple[bool, int]:
+    """Put first what lies under or above the user's current folder, and then the shallowest."""
+    parent = under(start.root, path).parent
+    return not (holds(parent, start.cwd) or holds(start.cwd, parent)), path.count(b"/")
 
 
 def _hold_places(
@@ -235,7 +250,7 @@ def _copy_inner_output(start: Start, tree: Path, large: list[bytes]) -> list[byt
         for path in large
         for entry in under(start.root, path).glob(".*")
     )
-    wanted = [path for path in inner if is_output(start.root, path)]
+    wanted = [p for p in inner if is_folder(under(start.root, p)) and is_output(start.root, p)]
     copied = copy_small(start.root, tree, wanted, start.withheld, with_output=True).copied
     for path in copied:
         with contextlib.suppress(OSError):  # Then this file system holds no overlay either.

@@ -109,7 +109,8 @@ def lay_out_for_codex(path: Path, repository: Repository, refs: bytes) -> None:
     with (path / "info/attributes").open("ab") as attributes:
         attributes.write(b"* -filter\n")
     (path / "packed-refs").write_bytes(re.sub(rb"(?m)^.", b"", refs))
-    if current := re.search(rb"(?m)^\*\w+ (.*)", refs):
+    # The user may have committed since the snapshot. HEAD then stays where it was, detached.
+    if current := re.search(rb"(?m)^\*%s (.*)" % (repository.head or "").encode(), refs):
         (path / "HEAD").write_bytes(b"ref: %s\n" % current[1])
 
 

@@ -11,6 +11,7 @@ import trio
 
 from cic.base.paths import enclosing, inside_any, real, under
 from cic.git.files import can_be_folder, is_folder
+from cic.scratch.mtimes import copy_mtime
 from cic.scratch.secret_search import SECRET_FOLDERS, is_secret
 
 # A mount point cannot be removed or renamed, so a folder is copied whenever that is quick.
@@ -23,6 +24,7 @@ _OUTPUT = re.compile(
     rb"|bin|obj|lib|es|esm|cjs|public|www|\.(next|nuxt|svelte-kit|docusaurus|vite)",
     re.IGNORECASE,
 )
+_BUILT_FILE = re.compile(rb".*\.(a|o|so[.\d]*|dylib|lib|wasm|[jwe]ar|apk|whl|zip|tgz|tar(\.\w+)?)")
 _OUTPUT_FILES, _OUTPUT_BYTES = 20_000, 512 * 2**20
 # Ignored as a whole, one of these holds keys, whatever its files are called.
 _SECRET_FOLDERS = {b"secrets", b"credentials", *map(os.fsencode, SECRET_FOLDERS)}
@@ -44,8 +46,11 @@ class _Listing:
 
 
 def is_output(root: Path, path: bytes) -> bool:
-    """Say whether this is a folder with a name that builds give to their output."""
-    return bool(_OUTPUT.fullmatch(os.path.basename(path))) and is_folder(under(root, path))
+    """Say whether this is a program, or has a name that builds give to their output."""
+    name, place = os.path.basename(path), under(root, path)
+    if is_folder(place):
+        return bool(_OUTPUT.fullmatch(name))
+    return place.is_file() and bool(_BUILT_FILE.fullmatch(name) or os.access(place, os.X_OK))
 
 
 def copy_small(
@@ -173,4 +178,7 @@ def _copy(
             left_out[name] = "unreadable"
         except FileNotFoundError:
             pass
+    for folder in listing.folders:
+        if enclosing(folder, blocked) is None:
+            copy_mtime(source + folder, target + folder)
     return left_out

@@ -7,9 +7,13 @@ and only those files and the rewritten ones are looked at.
 import contextlib
 import os
 import shutil
+import time
 from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
 
 from cic.base.files import remove
+from cic.base.paths import under
 from cic.base.tasks import in_thread
 from cic.git import index
 from cic.git.command import join, split
@@ -17,6 +21,19 @@ from cic.scratch.checkout import Checkout, Scratch
 from cic.scratch.start import Start
 
 _MOST_NAMED = 20  # Git compares every file with every name.
+_STEP_NS = 1000  # Some tools hold a time in a float, which keeps no less.
+
+
+@dataclass
+class Unmatched:
+    """What cannot have the user's times, and so must be newer than their output."""
+
+    # Files that the user has touched since the snapshot.
+    touched: list[bytes]
+    # Files that are not the snapshot's, such as a patch's.
+    different: list[bytes]
+    # The folders that hold either, or that held a file which the patch deletes.
+    folders: set[bytes]
 
 
 async def changed_since_matched(scratch: Scratch, start: Start) -> set[bytes] | None:
@@ -32,7 +49,7 @@ async def changed_since_matched(scratch: Scratch, start: Start) -> set[bytes] | 
 
 async def match_mtimes(
     scratch: Scratch, start: Start, tree: str, checkout: Checkout, changed: set[bytes] | None
-) -> None:
+) -> Unmatched:
     """Make the user's build output count as fresh for exactly the files that it was built from."""
     snapshot, git = start.snapshot, scratch.view(start.shadow).git
     changes = await index.tree_changes(git, snapshot.tree, tree) if tree != snapshot.tree else []
@@ -41,17 +58,66 @@ async def match_mtimes(
     if changed is not None and checkout.rewritten is not None:
         paths = filter((changed | checkout.rewritten | different).__contains__, paths)
     is_new = checkout.rewritten is None
-    touched = await in_thread(_set_times, scratch, start, paths, different, is_new)
+    touched, unmatched = await in_thread(_set_times, scratch, start, paths, different, is_new)
     if len(touched) > _MOST_NAMED:
         await git("update-index", "-q", "--refresh")
     elif touched:
         await git("add", "--refresh", "--", *(b":(literal)" + path for path in touched))
+    return Unmatched(
+        touched=[path for path in unmatched if path not in different],
+        different=[path for path in unmatched if path in different],
+        folders=_folders_of([*unmatched, *different]),
+    )
+
+
+def match_folders(root: Path, tree: Path, paths: Iterable[bytes], unmatched: Unmatched) -> None:
+    """Give the folders that hold `paths` the user's times, once they have been filled."""
+    source, target = os.fsencode(root) + b"/", os.fsencode(tree) + b"/"
+    for folder in _folders_of(paths):
+        if folder in unmatched.folders:
+            os.utime(target + folder, follow_symlinks=False)
+        else:
+            copy_mtime(source + folder, target + folder)
+
+
+def _folders_of(paths: Iterable[bytes]) -> set[bytes]:
+    found: set[bytes] = set()
+    while paths := {path.rpartition(b"/")[0] for path in paths} - found - {b""}:
+        found |= paths
+    return found
+
+
+def renew(tree: Path, paths: Iterable[bytes], like: Path) -> None:
+    """Make these files newer than anything else, so that no output passes for built from them.
+
+    They keep the order of their times in `like`, since one may be generated from another.
+    """
+    times = {path: _mtime(under(like, path)) for path in paths}
+    ranks = {moment: rank for rank, moment in enumerate(sorted({*times.values()}))}
+    now = time.time_ns()
+    for path, moment in times.items():
+        stamp = now + ranks[moment] * _STEP_NS
+        with contextlib.suppress(FileNotFoundError):
+            os.utime(under(tree, path), ns=(stamp, stamp), follow_symlinks=False)
+
+
+def copy_mtime(source: bytes | Path, target: bytes | Path) -> None:
+    """Give a filled folder its source's time: it can be a build's target, as `dist` often is."""
+    moment = _mtime(source)
+    os.utime(target, ns=(moment, moment), follow_symlinks=False)
+
+
+def _mtime(path: bytes | Path) -> int:
+    try:
+        return os.lstat(path).st_mtime_ns
+    except OSError:
+        return 0
 
 
 def _set_times(
     scratch: Scratch, start: Start, paths: Iterable[bytes], different: set[bytes], is_new: bool
-) -> list[bytes]:
-    """Set the times, record what they were taken from, and list the files that were touched."""
+) -> tuple[list[bytes], list[bytes]]:
+    """Set the times, and record their source. Lists the files that were set, and that were not."""
     source, target = os.fsencode(start.root) + b"/", os.fsencode(scratch.tree) + b"/"
     matched, unmatched = [], []
     for path in paths:
@@ -60,12 +126,11 @@ def _set_times(
             theirs = os.lstat(source + path)
             if theirs.st_ctime_ns < start.frozen_at_ns and path not in different:
                 wanted = theirs.st_mtime_ns
-        if wanted is None:  # The user's file is not this one, so no output may pass for fresh.
-            os.utime(target + path, follow_symlinks=False)
+        if wanted is None:  # The user's file is not this one.
             unmatched.append(path)
         elif is_new or os.lstat(target + path).st_mtime_ns != wanted:
             os.utime(target + path, ns=(wanted, wanted), follow_symlinks=False)
             matched.append(path)
     scratch.unmatched.write_bytes(join(unmatched))
     shutil.copy2(start.shadow.path / "index", scratch.matched)
-    return matched + unmatched
+    return matched, unmatched

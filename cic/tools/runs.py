@@ -129,4 +129,4 @@ async def plan_delegate(call: Call, request: DelegatePlan) -> DelegateDryRun:
     async with call.temporary_env() as env:
         text = f"{request.task}\n{request.verify}"
         copies = Copies(call.services, env.folder.path, call.meta.isolation, call.roots or (), text)
-        return await delegate_dry_run(request, env, call.meta, copies.temporary)
+        return await delegate_dry_run(request, env, call.meta, copies.for_check)

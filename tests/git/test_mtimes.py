@@ -85,6 +85,20 @@ def test_committed_output_is_as_stale_as_it_is_for_the_user(world, bench):
     assert times_in_a_copy(bench) == times(world.repo)
 
 
+def test_a_folder_has_the_users_time_unless_the_patch_changes_what_it_holds(world, bench):
+    world.commit({"same/deep/a": "", "edited/deep/a": "", "edited/deep/b": ""})
+    folders = ["same", "same/deep", "edited", "edited/deep"]
+    for name in folders:
+        os.utime(world.repo / name, (LONG_AGO, LONG_AGO))
+    found = []
+    first = bench.delegate("rm edited/deep/b")
+    bench.delegate(
+        lambda at: found.extend((at / n).stat().st_mtime for n in folders), follows=first
+    )
+
+    assert [moment == LONG_AGO for moment in found] == [True, True, False, False]
+
+
 def test_a_repository_with_only_ignored_files(world, bench):
     world.git("init", "-q", empty := world.top / "empty")
     write(empty, {".git/info/exclude": "output\n", "output": ""})

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -217,12 +218,62 @@ STATES = {
 
 
 @pytest.mark.parametrize("state", STATES)
-def test_git_status_in_a_consult_is_the_users(world, in_process_server, model, state):
+def test_git_status_in_a_consult_or_a_check_is_the_users(world, in_process_server, model, state):
     world.run("sh", "-ec", STATES[state])
-    status = "echo status $(git status --porcelain | tr ' *' _S) end"
-    ask(in_process_server(), "codex_consult", status)
+    server, status = in_process_server(), "echo status $(git status --porcelain | tr ' *' _S) end"
+    ask(server, "codex_consult", status)
+    plan = server.call("codex_delegate_dry_run", task="x", verify=status)
 
-    assert world.run("sh", "-c", status).stdout.decode().strip() in output(model)
+    theirs = world.run("sh", "-c", status).stdout.decode()
+    assert theirs.strip() in output(model)
+    assert plan["verification"]["output_tail"] == theirs
+
+
+NESTED = f"""{SUBMODULE}; git init -q ../inner; echo i > ../inner/i; git -C ../inner add i
+git -C ../inner commit -qm i
+git -C sub -c protocol.file.allow=always submodule -q add "$PWD/../inner"
+git -C sub commit -qm inner; git -C sub tag v7; git add sub; git commit -qm inner"""
+
+
+def test_verify_sees_git_as_the_user_does_after_the_apply(world, in_process_server):
+    world.run("sh", "-ec", f"{NESTED}; git tag v1; echo mine > mine; git add mine")
+    look = """git status -s; git describe --tags --dirty; git branch --show-current
+        git submodule foreach --recursive git status -s"""
+    server = in_process_server(allow_apply=1)
+    result = verified(server, look, "echo two | tee a.txt new sub/x sub/inner/i")
+    server.call("codex_apply", job_id=result["meta"]["job_id"])
+
+    assert " M i\n" in result["verification"]["output_tail"]
+    assert result["verification"]["output_tail"] == world.run("sh", "-c", look).stdout.decode()
+
+
+def test_a_commit_during_the_run_does_not_move_head_for_verify(world, in_process_server):
+    head, meanwhile = world.git("rev-parse", "HEAD"), partial(world.commit, {"later": ""})
+    look = "git rev-parse HEAD; git status -s"
+    result = paused(world, in_process_server(), "codex_delegate", ": > new", meanwhile, verify=look)
+
+    assert result["verification"]["output_tail"].split() == [head.strip(), "??", "new"]
+
+
+@pytest.mark.parametrize("folder", ["sub", "sub/inner"])
+def test_codex_cannot_discard_the_users_work_in_a_submodule(
+    world, in_process_server, model, folder
+):
+    world.run("sh", "-ec", f"{NESTED}; cd {folder}; for f in [xi] mine; do echo mine > $f; done")
+    discard = "git reset -q --hard && git clean -qfd && git submodule -q update --force"
+    steps = [f"cd {at} && : > litter && {discard} && {RAN}" for at in ("sub", "sub/inner")]
+    result = ask(in_process_server(), "codex_delegate", *steps, "echo two > a.txt")
+
+    assert (output(model).count("ran-42"), result["patch"]["files"]) == (2, ["a.txt"])
+
+
+def test_a_submodule_that_the_user_has_not_edited_keeps_its_version(
+    world, in_process_server, model
+):
+    world.run("sh", "-ec", NESTED)
+    ask(in_process_server(), "codex_delegate", "echo [$(git -C sub describe --tags --dirty)]")
+
+    assert "[v7]" in output(model)
 
 
 def test_a_submodule_has_its_history_but_no_remote_and_no_place_to_leave_work(
@@ -249,6 +300,17 @@ def test_a_consult_can_build_in_an_ignored_folder_that_does_not_exist_yet(
     ask(in_process_server(), "codex_consult", build)
 
     assert "ran-42" in output(model)
+
+
+def test_a_consult_can_build_in_the_package_that_it_starts_in(world, in_process_server, model):
+    packages = [f"packages/{number:02}" for number in range(20)]
+    world.commit({".gitignore": "dist\nbuild\n", **{f"{at}/source": "" for at in packages}})
+    write(world.repo, {f"{at}/dist/old": "" for at in packages})
+    server = in_process_server(cwd=world.repo / packages[-1])
+    ask(server, "codex_consult", f"touch build/out dist/out && {RAN}")
+
+    assert "ran-42" in output(model)
+    assert model.was_sent("packages/19/dist")
 
 
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")

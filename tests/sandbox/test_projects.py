@@ -2,12 +2,13 @@
 
 import shutil
 import time
+from functools import partial
 
 import pytest
 
 from cic.scratch import ignored
 from tests.support.permissive import ask, output
-from tests.support.sandboxes import PYTHON, large, linux_only, mounted_only
+from tests.support.sandboxes import PYTHON, large, linux_only, mounted_only, paused
 from tests.support.world import MODE, write
 
 SERVER = """
@@ -106,6 +107,44 @@ def test_output_that_the_user_builds_meanwhile_does_not_pass_for_the_edit(
     assert result["verification"]["exit_code"] == 1
 
 
+@pytest.mark.parametrize("whose", ["codex", "codex, after a build", "user"])
+@pytest.mark.parametrize(
+    "files",
+    [{"work/out": ""}, large("work", {}), {"work/out": "", "work/.gitkeep": ""}],
+    ids=["small", "large", "with a tracked file"],
+)
+def test_a_folder_that_is_a_make_target_is_stale_after_an_edit(
+    world, in_process_server, files, whose
+):
+    rules = "test: work\n\tgrep good work/out\nwork: source\n\tcp source work/out; touch work\n"
+    ignore = "work/*\n!.gitkeep\n" if "work/.gitkeep" in files else "work\n"
+    world.commit({".gitignore": ignore, "source": "good\n", "Makefile": rules, **files})
+    world.run("make", "-B")
+    edit = "sleep 0.02; echo evil > source"
+    if whose == "user":
+        world.run("sh", "-c", edit)
+    steps = {"codex": edit, "codex, after a build": f"make -B; {edit}", "user": "true"}
+    result = ask(in_process_server(), "codex_delegate", steps[whose], verify="make")
+
+    assert result["verification"]["exit_code"] == 2
+
+
+@pytest.mark.parametrize("generated", ["a.c", "z.c"])
+@pytest.mark.parametrize("by", ["codex", "user"])
+def test_a_tracked_file_that_was_generated_before_the_edit_is_stale(
+    world, in_process_server, by, generated
+):
+    rules = f"test: {generated}\n\tgrep good $<\n{generated}: grammar\n\tcp $< $@\n"
+    world.commit({"Makefile": rules, "grammar": "good\n", generated: "good\n"})
+    server, edit = in_process_server(), "sleep 0.02; echo evil > grammar"
+    if by == "codex":
+        edit = f"echo good too > grammar; make -B; {edit}"
+    meanwhile = partial(world.run, "make", "-B" if by == "user" else "-n")
+    result = paused(world, server, "codex_delegate", edit, meanwhile, verify="make")
+
+    assert result["verification"]["exit_code"] == 2
+
+
 @linux_only
 def test_a_toolchain_in_the_home_folder_with_a_cache_that_it_writes(world, in_process_server):
     """As Go, cargo and Maven: a linked program, its library, and a cache by its real path."""
@@ -168,6 +207,17 @@ def test_a_build_can_remove_its_large_output_and_make_it_again(
 
     assert (result["exit_code"], result["output_tail"]) == (0, "good\n")
     assert all((world.repo / folder / name).exists() for name in files)
+
+
+@mounted_only
+@pytest.mark.parametrize(("name", "mode"), [("app", 0o755), ("libapp.a", 0o644)])
+def test_a_build_can_replace_a_large_file_that_it_made(world, in_process_server, name, mode):
+    world.commit({".gitignore": f"{name}\n"})
+    write(world.repo, {name: bytes(33 * 2**20)})
+    (world.repo / name).chmod(mode)
+    result = ask(in_process_server(), "codex_delegate", verify=f"test -s {name} && rm {name}")
+
+    assert result["verification"]["passed"]
 
 
 @mounted_only

@@ -12,7 +12,7 @@ from cic.scratch.variables import scratch_variables
 
 
 async def plain_copy(scratch, start, commit, tree=None):
-    copy = await fill(scratch, start, "plain", commit, tree)
+    copy = await fill(scratch, start, "plain", commit, tree, can_edit=bool(commit))
     borrow(scratch, borrowed_objects(start), Path)
     cwd = working_folder(scratch, start)
     variables = scratch_variables(os.environ, start.root, scratch.tree, scratch.cache)

@@ -38,10 +38,11 @@ def needs_codex(world, oldest):
         pytest.skip(f"needs codex {oldest}")
 
 
-def paused(world, server, tool, command, meanwhile):
+def paused(world, server, tool, command, meanwhile, **arguments):
     """Run `command` after `meanwhile`, inside one sandboxed shell that started before it."""
     wait = 'until [ -e "$TMPDIR/go" ]; do sleep 0.05$((1 + 1)); done'
-    job = server.call(f"{tool}_async", **{TIERS[tool]: script({"sh": f"{wait}; {command}"})})
+    arguments[TIERS[tool]] = script({"sh": f"{wait}; {command}"})
+    job = server.call(f"{tool}_async", **arguments)
     until(lambda: "sleep 0.052 " in world.processes().values())
     meanwhile()
     for temp in world.trees.glob("*/tmp"):

@@ -17,14 +17,13 @@ from cic.jobs.env import JobEnv, refuse_oversized
 from cic.jobs.thread import Copy
 from cic.project_file import read_project_file
 from cic.runs.prompts import delegate_prompt
-from cic.scratch.checkout import starting_commit
 from cic.scratch.start import Start, freeze_repository
 from cic.secrets.redact import sanitize
 
 _SIZED = re.compile(rb"\d+ \w+ \w+ +(\S+)\t([^\0]+)\0")
 
-# Opens a writable copy of a commit, to be thrown away.
-OpenCopy = Callable[[Start, str, None], AbstractAsyncContextManager[Copy]]
+# Opens a writable copy of the snapshot, to be thrown away.
+OpenCopy = Callable[[Start], AbstractAsyncContextManager[Copy]]
 
 
 async def plan_start(task: str | None, untracked: Untracked | None, env: JobEnv) -> Start:
@@ -36,14 +35,11 @@ async def _try_verify(
     command: str, start: Start, env: JobEnv, open_copy: OpenCopy
 ) -> tuple[Verification, list[str]]:
     """Run the command on the unedited copy, for up to TIMEOUT_SECONDS. Also gives any warnings."""
-    repository, shadow, snapshot = start.repository, start.shadow, start.snapshot
-    commit = await starting_commit(repository, shadow, snapshot.tree)
-    await shadow.pack([commit], [*filter(None, [repository.head, *snapshot.committed])])
     check = Verification(command=command)
-    async with open_copy(start, commit, None) as copy:
+    async with open_copy(start) as copy:
         with trio.move_on_after(env.settings.timeout_seconds):
             await run_check(copy, check, lambda text: sanitize(copy.launch.in_user_paths(text)))
-        await judge(copy, shadow, check)
+        await judge(copy, start.shadow, check)
     return check, [*copy.launch.security_warnings]
 
 

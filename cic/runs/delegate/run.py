@@ -85,9 +85,7 @@ class Delegate(RunKind[DelegateRequest]):
         copy = await job.open_sandbox(self._start, self._commit, self._baseline.revises)
         thread = job.new_thread(copy, None)
         if request.verify:
-            self._verifier = Verifier(
-                request.verify, request.max_repairs, self._start, self._commit
-            )
+            self._verifier = Verifier(request.verify, request.max_repairs, self._start)
         verifier = self._verifier
         prompt = delegate_prompt(request.task or CONTINUE, self._facts, request.verify)
         await self._edit(job, thread, prompt)

@@ -18,10 +18,8 @@ _MOST_NAMED = 30
 
 
 class Verifier:
-    def __init__(self, command: str, max_repairs: int, start: Start, commit: str) -> None:
-        """`commit` holds the user's files without the patch."""
-        self._command, self._max_repairs = command, max_repairs
-        self._start, self._commit = start, commit
+    def __init__(self, command: str, max_repairs: int, start: Start) -> None:
+        self._command, self._max_repairs, self._start = command, max_repairs, start
         self._check = Verification(command=command)
         self._checked: tuple[str, list[NotInPatch]] | None = None
         self._before: int | None = None
@@ -54,7 +52,7 @@ class Verifier:
         self._checked = (tree, edits.not_in_patch)
         job.progress.enter("verifying", self._command)
         start = replace(self._start, changes_from=source.scratch.path)
-        async with job.temporary_sandbox(start, self._commit, tree) as copy:
+        async with job.sandbox_for_check(start, tree) as copy:
             try:
                 await job.run_check(copy, check)
                 if check.exit_code is not None:
@@ -67,7 +65,7 @@ class Verifier:
         check = Verification(command=self._command)
         job.progress.enter("verifying", f"without the patch: {self._command}")
         job.progress.notice("Running verify without the patch.")
-        async with job.temporary_sandbox(self._start, self._commit) as copy:
+        async with job.sandbox_for_check(self._start) as copy:
             await job.run_check(copy, check)
             self._before = check.exit_code
 
