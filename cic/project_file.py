@@ -3,18 +3,21 @@
 import json
 import os
 import re
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
 import tomli
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
+from cic.base.paths import project_root
 from cic.contract.common import Model
 from cic.contract.errors import Failure, reason_of
 from cic.secrets.redact import printable
 
 NAME = ".cic.toml"
 _MOST_BYTES = 64 * 2**10
+_TO_THE_ROOT = 'cd "$(git rev-parse --show-toplevel)"'
 
 
 def _no_nul(text: str) -> str:
@@ -24,7 +27,10 @@ def _no_nul(text: str) -> str:
 
 
 def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    """Take one text both as it is and as a setting's list, which has commas."""
+    if not isinstance(value, str):
+        return value
+    return [*dict.fromkeys([value, *filter(None, map(str.strip, value.split(",")))])]
 
 
 def _as_lines(value: Any) -> Any:
@@ -53,6 +59,24 @@ class ProjectFile(Model):
     deny_read: Annotated[list[Value], BeforeValidator(_as_list)] = Field(default_factory=list)
     env: dict[Variable, Annotated[Value, BeforeValidator(_as_text)]] = Field(default_factory=dict)
 
+    def verify_in(self, cwd: Path) -> str | None:
+        """Give `verify` as a command for `cwd`. It was written for the root, and must run there."""
+        is_below = self.verify and project_root(cwd) != cwd
+        return f"{_TO_THE_ROOT}; {self.verify}" if is_below else self.verify
+
+    def exports(self, root: Path) -> list[str]:
+        """Give `env` as shell lines. Only $HOME, $PWD and a variable's own name are expanded."""
+        lines = []
+        for name, value in self.env.items():
+            known = {name: f'"${name}"', "HOME": '"$HOME"', "PWD": shlex.quote(str(root))}
+            names = "|".join(known)
+            parts = re.split(rf"(\$(?:{names})\b|\$\{{(?:{names})\}})", value)
+            words = (
+                known[p.strip("${}")] if n % 2 else shlex.quote(p) for n, p in enumerate(parts)
+            )
+            lines.append(f"export {name}={''.join(words)}")
+        return lines
+
 
 def read_project_file(root: Path) -> ProjectFile:
     """Read the file at a project's root. With none, every default is unset."""
@@ -78,11 +102,16 @@ def parse_project_file(data: bytes) -> ProjectFile:
     except tomli.TOMLDecodeError as error:
         key = re.match(r"\s*([\w.-]+)\s*=", text.split("\n")[error.lineno - 1])
         where = f"{NAME}, line {error.lineno}{f', {key[1]}' if key else ''}"
-        raise _mistake(f"{where}: {error.msg}.") from None
+        advice = " Put text in straight quotes." * (error.msg == "Invalid value")
+        raise _mistake(f"{where}: {error.msg}.{advice}") from None
     spellings: dict[str, str] = {}
     for name in written:
-        if spellings.setdefault(name.lower().replace("-", "_"), name) != name:
+        if spellings.setdefault(_as_key(name), name) != name:
             raise _at(text, name, "is set twice")
+    env = written.get(spellings.get("env", ""))
+    for name in env if isinstance(env, dict) else ():
+        if _as_key(name) in ProjectFile.model_fields and not name.isupper():
+            raise _at(text, name, "is under [env], so it would be a variable. Move it above that")
     try:
         return ProjectFile.model_validate({key: written[as_is] for key, as_is in spellings.items()})
     except ValidationError as rejection:
@@ -94,8 +123,13 @@ def parse_project_file(data: bytes) -> ProjectFile:
     raise _at(text, name, f"is wrong: {reason_of(problem)}")
 
 
+def _as_key(name: str) -> str:
+    return name.lower().replace("-", "_")
+
+
 def _at(text: str, key: str, complaint: str) -> Failure:
-    found = re.search(rf"""(?m)^[^#\n]*?(?<![\w-]){re.escape(key)}["']?\s*[=.\]]""", text)
+    start = r"(?m)^(?:[^#\n]*?[{,.\[])?[ \t]*"
+    found = re.search(rf"""{start}["']?{re.escape(key)}["']?\s*[=.\]]""", text)
     line = f", line {text.count(chr(10), 0, found.start()) + 1}" if found else ""
     return _mistake(f"{NAME}{line}: {printable(key)[:60]} {complaint}.")
 

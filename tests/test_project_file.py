@@ -34,7 +34,9 @@ def test_it_reads_the_same_however_it_was_saved_or_typed(encoding, end):
     [
         ("deny_read", "allow_hosts", "line 6: allow_hosts is not a key"),
         ("= 2", "= 9", "line 3: max_repairs is wrong"),
-        ('"make test"', "hunter2", "line 2, verify"),
+        ('"make test"', "hunter2", "line 2, verify.*straight quotes"),
+        ('test"\nmax_repairs = 2', 'max_repairs=1"\nmax_repairs = 9', "line 3: max_repairs"),
+        ("PORT", "base", "line 9: base is under .env."),
         ('"make test"', '["hunter2"]', "line 2: verify is wrong"),
         ("PORT", '"A B"', "line 9: A B is wrong"),
         ("8000", '["hunter2"]', "line 9: PORT is wrong"),
@@ -70,6 +72,39 @@ def test_it_sets_a_runs_defaults_and_a_setting_or_argument_beats_it(
     assert "80 $(80)" in output(model)
     assert read_of(["data/a", "other/a"], output(model)) == []
     assert ask(server, "codex_consult", model="given")["meta"]["model"] == "given"
+
+
+def test_its_verify_runs_at_the_root_from_any_folder(world, in_process_server, model):
+    world.commit({".cic.toml": 'verify = "true & ! grep -s evil a.txt"', "sub/a": ""})
+    result = ask(
+        in_process_server(cwd=world.repo / "sub"), "codex_delegate", "echo evil > ../a.txt"
+    )
+
+    assert result["verification"]["exit_code"] == 1
+
+
+def test_a_variable_can_build_on_itself_and_on_the_root(world, in_process_server):
+    text = """[env]
+        PATH = "$PWD/tools:${PATH}"
+        TEXT = "$TEXTS $PATH $(pwd) '"
+        """
+    world.commit({".cic.toml": text, "tools/own": '#!/bin/sh\necho "$TEXT"\n', "sub/a": ""})
+    (world.repo / "tools/own").chmod(0o755)
+    server = in_process_server(cwd=world.repo / "sub")
+    plan = server.call("codex_delegate_dry_run", task="x", verify="own | cat")
+
+    assert plan["verification"]["output_tail"] == "$TEXTS $PATH $(pwd) '\n"
+
+
+@pytest.mark.parametrize("value", ['"/data, other"', '["/data/", "other"]'])
+def test_denials_are_taken_as_gitignore_or_a_setting_has_them(
+    world, in_process_server, model, value
+):
+    world.commit({".cic.toml": f"deny_read = {value}"})
+    plant(world.repo, names := ["data/a", "other/a", "open/a"])
+    ask(in_process_server(), "codex_consult", "cat */a")
+
+    assert read_of(names, output(model)) == ["open/a"]
 
 
 def test_a_broken_file_stops_the_run_before_spending(world, model):

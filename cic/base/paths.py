@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import AnyStr
 from urllib.parse import quote
 
+# What marks a path as one to leave out, in a list of them.
+EXCLUDE = re.compile(r"!|:[!^]|:\(exclude\)")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 

@@ -14,7 +14,13 @@ from typing import Any, NoReturn
 import click
 
 from cic import __version__
-from cic.cli.completion import complete_job
+from cic.cli.completion import (
+    complete_file,
+    complete_first_job,
+    complete_folder,
+    complete_job,
+    complete_job_or_file,
+)
 from cic.cli.front import INTERRUPTED, fork_front
 from cic.cli.review_arguments import review_target
 
@@ -38,7 +44,12 @@ def _stack(*decorators: Decorator) -> Decorator:
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print the envelope as JSON.")
 _folder = click.option(
-    "-C", "--workspace", "workspace_root", metavar="DIR", help="Work here, not in this folder."
+    "-C",
+    "--workspace",
+    "workspace_root",
+    metavar="DIR",
+    shell_complete=complete_folder,
+    help="Work here, not in this folder.",
 )
 _optional_job = _stack(
     click.argument("job_id", metavar="[JOB]", required=False, shell_complete=complete_job), _json
@@ -74,7 +85,14 @@ _run = _stack(
         shell_complete=complete_job,
         help="Continue that job, with its options.",
     ),
-    click.option("--image", "images", metavar="FILE", multiple=True, help="Attach it. Repeatable."),
+    click.option(
+        "--image",
+        "images",
+        metavar="FILE",
+        multiple=True,
+        shell_complete=complete_file,
+        help="Attach it. Repeatable.",
+    ),
     click.option("--timeout", "timeout_seconds", type=int, metavar="SECONDS", help="Deadline."),
     click.option("--wait-for-quota", is_flag=True, help="At a usage limit, wait for the reset."),
     click.option("--background", is_flag=True, help="Print the job's id and return."),
@@ -182,7 +200,9 @@ def consult(question: tuple[str, ...], **options: Any) -> None:
 
 
 @cic.command()
-@click.argument("words", metavar="[BASE...COMMIT] [PATHS]...", nargs=-1)
+@click.argument(
+    "words", metavar="[BASE...COMMIT] [PATHS]...", nargs=-1, shell_complete=complete_file
+)
 @click.option("--staged", "--cached", "staged", is_flag=True, help="Review what is staged.")
 @click.option("--scope", type=_choice("working_tree", "staged", "branch", "commit", "since_base"))
 @click.option("--base", metavar="REV", help="Review BASE...HEAD, or BASE...COMMIT.")
@@ -199,7 +219,7 @@ def consult(question: tuple[str, ...], **options: Any) -> None:
 def review(**options: Any) -> None:
     """Review git changes; exit 0 only on a pass, or as --fail-on says.
 
-    By default all uncommitted work. PATHS start at the repository root; :!PATH excludes.
+    By default all uncommitted work. PATHS start here or else at the root; :!PATH excludes.
     """
     if (options["fail_on"] or options["form"]) and (options["dry_run"] or options["background"]):
         raise click.UsageError("--fail-on and --format need a result: give them to `cic watch`.")
@@ -276,7 +296,9 @@ def diff(**options: Any) -> None:
 
 
 @cic.command()
-@click.argument("words", metavar="[JOB] MESSAGE", nargs=-1, required=True)
+@click.argument(
+    "words", metavar="[JOB] MESSAGE", nargs=-1, required=True, shell_complete=complete_first_job
+)
 @_json
 def steer(words: tuple[str, ...], **options: Any) -> None:
     """Give a running job a correction. `-` reads stdin.
@@ -297,7 +319,7 @@ def cancel(**options: Any) -> None:
 
 
 @cic.command()
-@click.argument("words", metavar="[JOB] [PATHS]...", nargs=-1, shell_complete=complete_job)
+@click.argument("words", metavar="[JOB] [PATHS]...", nargs=-1, shell_complete=complete_job_or_file)
 @click.option("--branch", metavar="NAME", help="Commit on a new branch, and change no file.")
 @click.option("--undo", is_flag=True, help="Take an apply back, keeping later edits.")
 @_folder
@@ -305,7 +327,8 @@ def cancel(**options: Any) -> None:
 def apply(words: tuple[str, ...], **options: Any) -> None:
     """Put a job's patch into the working tree, all or nothing.
 
-    By default, this repository's newest pending patch. With PATHS, the other files stay pending.
+    By default, this repository's newest pending patch, unless it failed verify. With PATHS, the
+    other files stay pending.
     """
     _call("cic apply", words=[*words], **options)
 

@@ -1,8 +1,9 @@
-"""Completes a job's id in the shell."""
+"""Completes a job's id or a path in the shell."""
 
 import os
 from pathlib import Path
 
+import click
 from click.shell_completion import CompletionItem
 
 _MOST = 30
@@ -21,3 +22,19 @@ def complete_job(_context: object, _parameter: object, typed: str) -> list[Compl
     newest.sort(key=lambda record: -record.started_at)
     length = max(8, len(typed))
     return [CompletionItem(r.job_id[:length], help=r.title) for r in newest[:_MOST]]
+
+
+def complete_first_job(context: click.Context, _: object, typed: str) -> list[CompletionItem]:
+    return [] if context.params.get("words") else complete_job(context, None, typed)
+
+
+def complete_job_or_file(context: click.Context, _: object, typed: str) -> list[CompletionItem]:
+    return complete_first_job(context, None, typed) or complete_file(context, None, typed)
+
+
+def complete_file(_context: object, _parameter: object, typed: str) -> list[CompletionItem]:
+    return [CompletionItem(typed, type="file")]
+
+
+def complete_folder(_context: object, _parameter: object, typed: str) -> list[CompletionItem]:
+    return [CompletionItem(typed, type="dir")]

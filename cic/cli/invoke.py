@@ -92,11 +92,9 @@ class _Invocation:
             problem = "There is no delegate here."
         elif is_action:
             jobs = [job for job in jobs if job["status"] == "running"]
-            problem = (
-                f"{len(jobs)} jobs are running here; name one."
-                if jobs
-                else "No job is running here."
-            )
+            names = ", ".join(f"{job['job_id'][:8]} ({job['title'][:30]})" for job in jobs[:10])
+            several = f"{len(jobs)} jobs are running here; name one: {names}."
+            problem = several if jobs else "No job is running here."
         if jobs and (len(jobs) == 1 or not is_action):
             return {"ok": True, "job_id": jobs[0]["job_id"]}
         error = Failure("job_not_found", problem).error

@@ -95,7 +95,10 @@ def _error(envelope: Envelope) -> Iterator[Line]:
 
 def _status(status: Envelope) -> Iterator[Line]:
     verdict = ("Ready", "bold green") if status["ready"] else ("Not ready: ", "bold red")
-    yield line(verdict, "" if status["ready"] else status["readiness_detail"])
+    detail = status["readiness_detail"]
+    for code, advice in _ADVICE.items():
+        detail = detail.replace(REMEDIES[code].advice, advice)
+    yield line(verdict, "" if status["ready"] else detail)
     sandbox = {True: "starts, and hides what it should", False: "cannot start", None: "not checked"}
     if status["codex_found"]:
         yield line(("codex    ", "dim"), f"{status['codex_version']}  {status['codex_path']}")

@@ -143,6 +143,8 @@ def plan_lines(plan: Envelope) -> Iterator[Line]:
             f"{tree['uncommitted_tracked_files']:,} with uncommitted edits."
         )
         yield from listed("Dependencies lent", tree["dependency_dirs"])
+        if tree["note"]:
+            yield line((tree["note"], "yellow"))
     else:
         size, passes = plan["context_summary"], plan["coverage"]["passes_needed"]
         yield line(

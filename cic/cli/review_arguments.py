@@ -3,9 +3,12 @@
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import click
+
+from cic.base.paths import EXCLUDE, project_root, real
 
 # No ref holds two dots, or starts or ends with one. `../x` and `[...id].tsx` are paths.
 _REVISION = r"[^./\[*](?:(?:[^.\[*]|\.(?!\.))*[^./\[*])?"
@@ -25,4 +28,16 @@ def review_target(words: Sequence[str], *, staged: bool, **options: Any) -> dict
             raise click.UsageError("Give a range, or --base and --commit, but not both.")
         options |= {"base": found[1] or "HEAD", "commit": found[2] if found[2] != "HEAD" else None}
         del paths[0]
-    return options | {"paths": paths or None}
+    here = real(os.path.expanduser(options.get("workspace_root") or "."))
+    return options | {"paths": [_from_the_root(path, here) for path in paths] or None}
+
+
+def _from_the_root(word: str, here: Path) -> str:
+    """Rewrite a path that lies in `here`, or starts with a dot or two. Others start at the root."""
+    found = EXCLUDE.match(word)
+    mark, name = (found[0], word[found.end() :]) if found else ("", word)
+    is_here = name.split("/")[0] in (".", "..") or (name and os.path.lexists(here / name))
+    if os.path.isabs(name) or not is_here:
+        return word
+    path = os.path.relpath(here / name, project_root(here))
+    return mark + (f"./{path}" if path.startswith(("!", ":")) else path)

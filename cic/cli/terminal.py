@@ -7,9 +7,11 @@ from typing import TextIO
 
 import click
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from rich.cells import cell_len
-from rich.console import Console
-from rich.markdown import Markdown
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.markdown import Markdown, TableElement
+from rich.table import Table
 from rich.text import Text
 
 from cic.cli.text import Line, MarkdownLine, VerbatimLine
@@ -37,20 +39,52 @@ def draw_on_terminal(lines: Iterable[Line], stream: TextIO, *, may_page: bool) -
         _print(console, pending)
     drawn = captured.get()
     if may_page and drawn.count("\n") >= console.height:
-        os.environ.setdefault("LESS", "FRX")  # As git does: colour, and the text stays on exit.
+        # Colour, and unless the user has options of their own, the text stays on exit.
+        os.environ["LESS"] = f"-R {os.environ.get('LESS', '-FX')}"
         click.echo_via_pager(drawn.removesuffix("\n"), color=True)
     else:
         stream.write(drawn)
         stream.flush()
 
 
+class _WholeTable(TableElement):
+    """A table that breaks a long word, where rich would cut it."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            assert isinstance(table, Table)
+            for column in table.columns:
+                column.overflow = "fold"
+            yield table
+
+
+class _Markdown(Markdown):
+    elements = Markdown.elements | {"table_open": _WholeTable}
+
+
 def _markdown(text: str) -> Markdown:
-    rendered = Markdown(text, hyperlinks=False, code_theme="ansi_dark")
+    rendered = _Markdown(text, hyperlinks=False, code_theme="ansi_dark")
     # Parsed again with HTML off: rich drops whatever looks like a tag, such as `List<int>`.
     rendered.parsed = MarkdownIt("commonmark", {"html": False}).enable("table").parse(text)
-    for token in (child for block in rendered.parsed for child in block.children or ()):
-        token.type = "hardbreak" if token.type == "softbreak" else token.type
+    for tokens in filter(None, (block.children for block in rendered.parsed)):
+        _keep_code_as_typed(tokens)
+        for token in tokens:
+            token.type = "hardbreak" if token.type == "softbreak" else token.type
     return rendered
+
+
+def _keep_code_as_typed(tokens: list[Token]) -> None:
+    """Turn back into text what only looks like emphasis: `__init__`, `2*3*4`, `**/*.py`."""
+    opened: list[tuple[Token, bool]] = []
+    texts = ["", *(token.content for token in tokens), ""]
+    for token, before, after in zip(tokens, texts, texts[2:], strict=False):
+        if token.type in ("em_open", "strong_open"):
+            is_code = "_" in token.markup or re.match(r"[\w/.]", before[-1:]) or after[:1] == "/"
+            opened.append((token, bool(is_code)))
+        elif token.type in ("em_close", "strong_close"):
+            first, is_text = opened.pop()
+            for mark in (first, token) if is_text else ():
+                mark.type, mark.tag, mark.nesting, mark.content = "text", "", 0, mark.markup
 
 
 def _print(console: Console, texts: list[Text]) -> None:

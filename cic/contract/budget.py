@@ -39,7 +39,7 @@ _STEPS = [
 ]
 
 # `git apply` stops at a hunk header that follows no file header, before it changes anything.
-_REFUSAL = "@@ -0,0 +0,0 @@ PREVIEW ONLY, altered or cut: apply with patch.apply_command\n"
+_REFUSAL = "@@ -0,0 +0,0 @@ PREVIEW ONLY, altered or cut: use the apply command instead\n"
 _LISTING_END = "(end of the file list)\n"
 DELETED = "(deleted file: in the patch, not shown)\n"
 _DELETED_BODY = re.compile(r"(?m)^(deleted file mode \d+\n)(?:(?!diff --git ).*\n)*")

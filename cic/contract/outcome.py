@@ -45,7 +45,7 @@ class Outcome:
         fields = {name: v for name, v in had.items() if name in ErrorResult.model_fields}
         del fields["ok"]
         if "patch" in fields:
-            message = f"{self.error.message} The edits so far are kept in patch."
+            message = f"{self.error.message} The edits so far are kept as a patch."
             fields["error"] = self.error.replace(message=message)
         return type(self)(self.result.replace(**fields))
 

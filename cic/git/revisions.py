@@ -5,13 +5,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from cic.base.paths import holds, real
+from cic.base.paths import EXCLUDE, holds, real
 from cic.contract.common import Scope
 from cic.contract.errors import Failure
 from cic.git.repository import Repository
 
 _DEFAULT_BRANCHES = ("main", "master", "trunk", "develop")
-_EXCLUDE = re.compile(r"!|:[!^]|:\(exclude\)")
 _MOST_PATHS = 1000
 
 
@@ -42,7 +41,7 @@ def pathspecs(paths: list[str], root: Path) -> list[str]:
     """Turn `paths` into git pathspecs that start at `root` and carry no other magic."""
     specs = []
     for position, path in enumerate(paths, 1):
-        exclude = _EXCLUDE.match(path)
+        exclude = EXCLUDE.match(path)
         name = path[exclude.end() :] if exclude else path
         name = _from_root(name, root) if name.startswith("/") else name
         if not name.strip() or name.startswith(("/", ":")) or ".." in name.split("/"):

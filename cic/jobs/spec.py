@@ -61,6 +61,7 @@ def resolve(
         raise Failure("worktree_error", f"{message} Its result says why.", field="follow_up")
     given = request.model_dump(exclude_unset=True, exclude_none=True)
     project = read_project_file(project_root(Path(meta.cwd)))
+    project = project.replace(verify=project.verify_in(Path(meta.cwd)))
     defaults = project.model_dump(include=_DEFAULTS, exclude_none=True)
     defaults |= settings.model_dump(include=_DEFAULTS, exclude_none=True)
     inherited = _inherited(store.folder(follows.job_id), follows, given) if follows else {}

@@ -106,9 +106,6 @@ def make_shell(
             codex_env[name] = f"{layout.wrapper}:{SECOND_PLACE}:{usual}"
         if configured:
             own[name] = codex_env.get(name, "")
-    # Here and not through Codex, where LD_PRELOAD would take effect outside the sandbox.
-    project = read_project_file(request.start.root).env
-    lines += [f"export {name}={shlex.quote(value)}" for name, value in project.items()]
     if not platform.HAS_ALLOW_LIST:
         lines += _without_xcrun(scratch.inputs, env)
     if not hosts:  # One refused request would fail the whole command, and drop its output.
@@ -116,6 +113,8 @@ def make_shell(
     else:
         direct = ",".join(name for name in _LOOPBACK if name not in hosts)
         lines.append(f"export no_proxy={direct} NO_PROXY={direct} npm_config_noproxy={direct}")
+    # Here and not through Codex, where LD_PRELOAD would take effect outside the sandbox.
+    lines += read_project_file(request.start.root).exports(layout.root)
     (scratch.inputs / ".zshenv").write_bytes(os.fsencode("\n".join(lines) + "\n"))
     return Shell(codex_env, own, passed)
 

@@ -46,7 +46,9 @@ def denied_paths(settings: Settings, root: Path, others: Sequence[Path] = ()) ->
     All globs but DENY_READ's are matched in `root` and `others` alone: `/**/*.env` would walk the
     whole disk.
     """
-    patterns = [*read_project_file(root).deny_read, *policy_denials(codex_home())]
+    own = read_project_file(root).deny_read
+    # As in .gitignore, a first slash may also mean the root.
+    patterns = [*own, *(f".{at}" for at in own if at[:1] == "/"), *policy_denials(codex_home())]
     patterns += profile_denials(codex_home(), root, settings.profile)
     anchored = [each for pattern in patterns for each in _anchored(pattern, [root, *others])]
     return [*map(real, expand([*settings.deny_read, *anchored], root))]

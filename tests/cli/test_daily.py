@@ -31,6 +31,10 @@ def test_a_background_run_prints_its_id_alone_and_later_commands_need_none(world
     assert b"No job is running" in world.cic("cancel").stderr
     typed = {"_CIC_COMPLETE": "bash_complete", "COMP_WORDS": "cic result ", "COMP_CWORD": "2"}
     assert world.cic(env=typed).stdout.decode() == f"plain,{job[:8]}\n"
+    offers = {"steer ": f"plain,{job[:8]}", f"apply {job} ": "file,", "jobs -C s": "dir,s"}
+    for words, offer in (offers | {"review s": "file,s"}).items():
+        typed |= {"COMP_WORDS": f"cic {words}", "COMP_CWORD": str(words.count(" ") + 1)}
+        assert world.cic(env=typed).stdout.decode() == f"{offer}\n"
 
 
 def test_prose_is_rendered_and_wrapped_at_words_and_a_long_result_is_paged(world):
@@ -45,6 +49,42 @@ def test_prose_is_rendered_and_wrapped_at_words_and_a_long_result_is_paged(world
     assert " ".join(shown.split()).count("Then do one more thing.") == 5
     assert "paged" not in on_a_terminal(world, "result", PAGER="sed s/^/paged/")
     assert "pagedA bold" in on_a_terminal(world, "result", PAGER="sed s/^/paged/", LINES="4")
+
+
+def test_rendering_loses_no_part_of_a_name(world):
+    names = ["pkg/__init__.py", "2*3*4", "**/*.py or **/*.js", "_private_"]
+    table = f"| a | b |\n|---|---|\n| {'x' * 70} | {'z' * 70} |"
+    summary = f"{' '.join(names)} *and* **so**\n\n{table}"
+    shown = on_a_terminal(world, "consult", script({"say": {"summary": summary}}))
+
+    assert f"{' '.join(names)} and so" in " ".join(shown.split())
+    assert shown[shown.index(" and so") :].count("z") >= 70
+
+
+@pytest.mark.parametrize(
+    ("words", "files"),
+    [(["."], 2), (["a.txt"], 1), (["../a.txt", "./b"], 2), ([":!b"], 2), (["sub/b"], 1)],
+)
+def test_a_reviews_paths_start_in_the_current_folder_or_else_at_the_root(world, words, files):
+    write(world.repo, {"a.txt": "two\nlines\n", "sub/a.txt": "one\n", "sub/b": "one\n"})
+    done = world.cic("review", "--dry-run", "--json", *words, cwd=world.repo / "sub")
+    size = json.loads(done.stdout)["context_summary"]
+
+    has_the_roots = words[0] in ("../a.txt", ":!b")
+    assert (size["files_changed"], size["lines_added"]) == (files, files + has_the_roots)
+
+
+@pytest.mark.parametrize("later", [False, True], ids=["failed verify", "a later run with no patch"])
+def test_apply_asks_for_the_id_of_a_patch_that_may_not_be_meant(world, later):
+    check = [] if later else ["--verify", "false"]
+    world.cic("delegate", *check, script({"sh": "echo two > a.txt"}))
+    if later:
+        assert world.cic("delegate", "Do nothing.").returncode == 0
+    refused = world.cic("apply")
+
+    assert (refused.returncode, (world.repo / "a.txt").read_text()) == (2, "one\n")
+    world.cic("apply", re.findall(r"`cic apply (\w+)`", refused.stderr.decode())[0])
+    assert (world.repo / "a.txt").read_text() == "two\n"
 
 
 def test_stdin_that_would_be_ignored_is_mentioned(world):
@@ -73,6 +113,10 @@ def test_the_project_files_keys_are_not_reworded_and_its_verify_counts_in_a_dry_
     without = prompt_bytes()
     write(world.repo, {".cic.toml": 'verify = "make test"'})
     assert prompt_bytes() > without
+    assert b"does not try the verify" in world.cic("delegate", "x", "--dry-run").stdout
+
+    write(world.repo, {".cic.toml": 'base = "develop"'})
+    assert b"base in .cic.toml, develop," in world.cic("review", "--scope", "branch").stderr
 
     write(world.repo, {".cic.toml": "max_repairs = 9"})
     assert b"line 1: max_repairs is wrong" in world.cic("delegate", "x").stderr

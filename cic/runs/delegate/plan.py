@@ -15,7 +15,7 @@ from cic.git.command import split
 from cic.jobs.checks import judge, run_check
 from cic.jobs.env import JobEnv, refuse_oversized
 from cic.jobs.thread import Copy
-from cic.project_file import read_project_file
+from cic.project_file import NAME, read_project_file
 from cic.runs.prompts import delegate_prompt
 from cic.scratch.start import Start, freeze_repository
 from cic.secrets.redact import sanitize
@@ -50,6 +50,10 @@ async def delegate_dry_run(
     repository, git, snapshot = start.repository, start.shadow.git, start.snapshot
     head = repository.head or repository.empty_tree
 
+    default = None if request.verify else read_project_file(repository.root).verify_in(env.cwd)
+    remarks = ["The repository has no commits yet."] * (not repository.head)
+    remarks += [f"A dry run does not try the verify of {NAME} unless it is passed."] * bool(default)
+
     async def subject() -> str | None:
         if not repository.head:
             return None
@@ -76,14 +80,14 @@ async def delegate_dry_run(
             uncommitted_tracked_files=len(edited),
             untracked_files=len(new),
             dependency_dirs=[shown(path) for path in start.dependencies],
-            note=None if repository.head else "The repository has no commits yet.",
+            note=" ".join(remarks) or None,
         )
 
     verify, check = request.verify, None
     if verify and open_copy:
         check, warnings = await _try_verify(verify, start, env, open_copy)
         meta = meta.replace(security_warnings=warnings)
-    prompt = delegate_prompt(request.task, (), verify or read_project_file(repository.root).verify)
+    prompt = delegate_prompt(request.task, (), verify or default)
     return DelegateDryRun(
         verification=check,
         **dict(meta),

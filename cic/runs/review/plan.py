@@ -192,9 +192,7 @@ async def _unmatched(target: Target, known: Sequence[bytes]) -> list[bytes]:
                 break
         else:
             if not os.path.lexists(repository.root / spec):
-                message = (
-                    f"paths item {position} matches no file; paths start at the repository root."
-                )
+                message = f"paths item {position} matches no file from the root: {spec}."
                 if os.path.lexists(repository.root / (nearby := repository.prefix + spec)):
                     message += f" Did you mean {nearby}?"
                 elif await commit_id(repository, spec):

@@ -20,7 +20,7 @@ from cic.git.shadow import Shadow
 from cic.git.snapshot import Selection, Snapshot, snapshot_index, take_snapshot
 from cic.jobs.baseline import Baseline
 from cic.jobs.env import JobEnv
-from cic.project_file import read_project_file
+from cic.project_file import NAME, read_project_file
 from cic.scratch.withheld import withheld_paths
 from cic.store.store import Store
 
@@ -162,6 +162,8 @@ async def _take_span(target: Target, span: revisions.Span) -> None:
 async def _take_branch(target: Target, request: ReviewTarget, settings: Settings) -> None:
     repository = target.repository
     base = request.base or (await in_thread(read_project_file, repository.root)).base
+    if base and not request.base and not await revisions.commit_id(repository, base):
+        raise Failure("invalid_base", f"The base in {NAME}, {base}, names no commit.", field="base")
     await _take_span(target, await revisions.branch_span(repository, base, request.commit))
     if target.scope == "since_base":
         await _take_files(target, request, settings)
