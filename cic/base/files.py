@@ -5,6 +5,8 @@ import fcntl
 import os
 import stat
 import tempfile
+import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -33,6 +35,15 @@ def read_or_empty(path: Path) -> bytes:
         return path.read_bytes()
     except OSError:
         return b""
+
+
+def touch_in_order(paths: Iterable[Path]) -> None:
+    """Give files the present time, each later than the last. Some may be absent."""
+    now = time.time_ns()
+    for number, path in enumerate(paths):
+        moment = now + number * 1000  # Some tools hold a time in a float, which keeps no less.
+        with contextlib.suppress(OSError):
+            os.utime(path, ns=(moment, moment), follow_symlinks=False)
 
 
 def remove(path: Path) -> None:

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import trio
 
-from cic.base.files import remove
+from cic.base.files import remove, touch_in_order
 from cic.base.paths import shown, under
 from cic.base.tasks import in_thread
 from cic.contract.errors import Failure
@@ -135,7 +135,8 @@ async def write_changes(
         raise Failure("store_unavailable", f"Nothing was changed. No space is left in {made}.")
     if done.returncode:
         raise git_failure("checkout-index", done.stderr)
-    sources = {entry.path: originals.get(entry) or under(made, entry.path) for entry in new}
+    files = {entry.path: originals.get(entry) or under(made, entry.path) for entry in new}
+    sources = {path: files[path] for path in shadow.in_edit_order(files)}
     with trio.CancelScope(shield=True):
         await in_thread(_Transaction(root).run, changes, sources, seen_at_ns)
 
@@ -156,6 +157,8 @@ class _Transaction:
             (self._staging / ".gitignore").write_text("*\n")
             for number, change in enumerate(changes):
                 self._stage(number, change, sources.get(change.path))
+            numbers = {change.path: number for number, change in enumerate(changes)}
+            touch_in_order(self._staging / f"new-{numbers[path]}" for path in sources)
             if edited := [c.path for c in changes if self._is_newer(c.path, seen_at_ns)]:
                 names = ", ".join(map(shown, edited[:20]))
                 message = f"Nothing was changed. These files are being written to: {names}"

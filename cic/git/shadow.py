@@ -7,7 +7,7 @@ and remotes are simply not defined in it, so nothing the user configured can run
 import contextlib
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -100,6 +100,19 @@ class Shadow:
     @property
     def root(self) -> Path:
         return self.git.cwd
+
+    @property
+    def edit_order(self) -> Path:
+        """Lists a patch's files as they were last written, since one may be built from another."""
+        return self.path / "edit-order"
+
+    def in_edit_order(self, paths: Iterable[bytes]) -> list[bytes]:
+        ranks = {path: n for n, path in enumerate(split(read_or_empty(self.edit_order)))}
+        return sorted(paths, key=lambda path: (ranks.get(path, -1), path))
+
+    def take_edit_order(self, other: Path) -> None:
+        """Copy the order from the shadow at `other`, if that has one."""
+        self.edit_order.write_bytes(read_or_empty(other / self.edit_order.name))
 
     def borrow(self, objects: Path) -> None:
         with (self.objects / "info/alternates").open("ab") as alternates:

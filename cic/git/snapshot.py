@@ -52,8 +52,8 @@ class Snapshot:
     ignored: list[bytes] = field(default_factory=list)
     # Submodules and sparse paths, where an `as_seen` tree differs from HEAD with no edit made.
     reshaped: list[bytes] = field(default_factory=list)
-    # The submodules that an `as_seen` tree holds as plain folders, at any depth.
-    submodules: dict[bytes, Repository] = field(default_factory=dict)
+    # The submodules that an `as_seen` tree holds as plain folders, at any depth, each with its own.
+    submodules: dict[bytes, tuple[Repository, "Snapshot"]] = field(default_factory=dict)
     # Clean/smudge drivers that only a submodule's own config may define.
     submodule_filters: list[str] = field(default_factory=list)
     # The rest is listed only `to_send`. Secret files whose local edits were left out:
@@ -330,7 +330,7 @@ async def _add_submodule(
             await index.set_entries(shadow.git, [entry.removed()])
             await shadow.git("read-tree", b"--prefix=" + prefix, inner.tree)
             snapshot.absorb(prefix, inner)
-            snapshot.submodules[entry.path] = repository
+            snapshot.submodules[entry.path] = repository, inner
             snapshot.submodule_filters += repository.filters
         else:
             checked_out = repository.head.encode() if repository.head else entry.oid

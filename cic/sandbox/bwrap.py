@@ -10,6 +10,7 @@ import errno
 import os
 import platform
 import re
+import shlex
 import shutil
 import socket
 import struct
@@ -32,6 +33,11 @@ exec -a bwrap {SECOND_PLACE}/real --unshare-net --add-seccomp-fd $fd "$@"
 
 # Before each command, Codex starts a sandbox for `true`, to learn whether /proc can be mounted.
 _SKIP_TRIAL = "[[ ${!#} == /usr/bin/true ]] && exit\n"
+# Just after the empty root is made, so that any mount of Codex's can cover them.
+_ADD_LINKS = """for ((i = 1; i < $#; i++)); do
+  [[ ${@:i:2} == "--tmpfs /" ]] && set -- "${@:1:i+1}" LINKS "${@:i+2}" && break
+done
+"""
 _MOUNTS = Path("/proc/self/mountinfo")
 
 # For each machine that Codex supports: its audit architecture, `socket` and `socketpair`.
@@ -53,14 +59,19 @@ def find_bubblewraps(package: Path, on_path: Iterable[Path]) -> list[Path]:
     return [*dict.fromkeys(map(real, filter(os.path.isfile, files)))]
 
 
-def write_wrapper(folder: Path, *, has_unix_sockets: bool) -> None:
-    """Write `bwrap` and its filter. The caller mounts the real program at `real`."""
+def write_wrapper(folder: Path, links: Iterable[Path], *, has_unix_sockets: bool) -> None:
+    """Write `bwrap` and its filter. The caller mounts the real program at `real`.
+
+    Each of `links` is a path that leads through a link, and will lead to the same place inside.
+    """
     (folder / "filter").write_bytes(seccomp_filter(has_unix_sockets=has_unix_sockets))
     # Only a mount that covers a part of /proc, as in a container, forbids mounting a new one.
     is_covered = re.search(rb" /proc/(?!sys/fs/binfmt_misc )", read_or_empty(_MOUNTS))
     trial = "" if is_covered else _SKIP_TRIAL
+    words = [word for link in links for word in ("--symlink", str(real(link)), str(link))]
+    linking = _ADD_LINKS.replace("LINKS", shlex.join(words)) if words else ""
     # With -p, bash reads no BASH_ENV.
-    (folder / "bwrap").write_text(f"#!{_bash()} -p\n{trial}{_SCRIPT}")
+    (folder / "bwrap").write_bytes(os.fsencode(f"#!{_bash()} -p\n{trial}{linking}{_SCRIPT}"))
 
 
 def _bash() -> str | None:

@@ -8,20 +8,21 @@ import shutil
 import stat
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 
-from cic.base.files import open_up, read_or_empty, remove
+from cic.base.files import open_up, read_or_empty, remove, touch_in_order, write_atomically
 from cic.base.paths import is_within, under
 from cic.base.tasks import in_thread, together
 from cic.contract.common import NotInPatch
 from cic.git import index
-from cic.git.command import split
+from cic.git.command import join, split
 from cic.git.index import Change
 from cic.git.shadow import Shadow
 from cic.git.snapshot import MAX_UNTRACKED_BYTES
 from cic.scratch.aside import save_aside
 from cic.scratch.checkout import Scratch
-from cic.scratch.mtimes import renew
+from cic.scratch.mtimes import oldest_first
 
 _LONGEST_PATH = os.pathconf("/", "PC_PATH_MAX") - 256  # Leaves room for a file's name.
 _MOST_NAMED = 100  # Git compares every file with every name.
@@ -65,6 +66,7 @@ async def capture(
     )
     deleted = [change.old.removed() for change in changes if change.status == "D"]
     written = await in_thread(_sort_out, scratch, changes, new, unknown, dependencies, aside)
+    await in_thread(_record_order, scratch, shadow, written)
     oversized = await in_thread(too_large, scratch, written, changes)
     aside |= dict.fromkeys(oversized, "too_large")
     written = [path for path in written if path not in oversized]
@@ -206,10 +208,16 @@ def _sort_out(
         if not file.is_symlink() and file.is_file() and not os.access(file, os.R_OK):
             file.chmod(file.stat().st_mode | stat.S_IRUSR)
     written += [change.path for change in edited if not _is_as_stored(scratch.tree, change)]
+    return written
+
+
+def _record_order(scratch: Scratch, shadow: Shadow, written: list[bytes]) -> None:
+    ordered, is_written = oldest_first(scratch.tree, written), {*written}.__contains__
+    earlier = filterfalse(is_written, split(read_or_empty(shadow.edit_order)))
+    write_atomically(shadow.edit_order, join([*earlier, *ordered]))
     if scratch.layers.exists() and read_or_empty(scratch.placed):
         # The user may have built since these were written. Their output must not pass for fresh.
-        renew(scratch.tree, written, like=scratch.tree)
-    return written
+        touch_in_order(under(scratch.tree, path) for path in ordered)
 
 
 def _is_as_stored(tree: Path, change: Change) -> bool:

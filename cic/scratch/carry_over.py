@@ -14,11 +14,13 @@ import trio
 
 from cic.base.digest import short_digest
 from cic.base.files import read_or_empty, remove
-from cic.base.paths import holds, under
+from cic.base.paths import holds, is_within, under
 from cic.git.command import split
-from cic.git.files import is_folder
+from cic.git.files import is_file, is_folder
 from cic.scratch.checkout import Scratch
+from cic.scratch.ignored import is_output
 from cic.scratch.mtimes import copy_mtime
+from cic.scratch.start import Start
 
 _OPAQUE = "user.overlay.opaque"  # Marks a folder that hides the one below it.
 
@@ -30,23 +32,37 @@ def upper_layer(scratch: Scratch, folder: Path) -> Path:
     return upper
 
 
-def carry_over(source: Scratch, target: Scratch, layers: Container[bytes]) -> list[bytes]:
+def carry_over(start: Start, target: Scratch, layers: Container[bytes]) -> list[bytes]:
     """Call it in a thread. `layers` are the folders that become an overlay's upper layer.
 
-    Returns the source files that the run touched, and so may have built from before restoring them.
+    Returns the files that the run changed and that are not carried. It may have built from them.
     """
-    carrier = Carrier(source, target)
+    assert start.changes_from
+    carrier = Carrier(source := Scratch(start.changes_from), target)
+    # A nested repository is source that the patch lacks, so no pass may rest on an edit there.
+    is_source = is_within(nested := {*start.extras} - {*start.dependencies})
     for name in split(read_or_empty(source.placed)):
         old, new = under(source.tree, name), under(target.tree, name)
-        if all(map(is_folder, (old, new))):
-            carrier.carry(old, new, is_layer=name in layers)
-    for old in source.layers.glob("over-*"):
+        if all(map(is_folder, (old, new))) and not is_source(name):
+            # The user will still have the stale output that the run deleted.
+            deletes = not is_output(target.tree, name)
+            carrier.carry(old, new, is_layer=name in layers, deletes=deletes)
+    for old in source.layers.glob("over-*") if start.has_downloads else ():
         (new := target.layers / old.name).mkdir(parents=True)
-        carrier.carry(old, new, is_layer=True)
+        carrier.carry(old, new, is_layer=True, deletes=True)
+    if not carrier.has_copied:
+        return []
+    names, top = (
+        split(target.manifest.read_bytes() + target.placed.read_bytes()),
+        bytes(source.tree),
+    )
+    for folder, _, files in (row for name in nested for row in os.walk(top + b"/" + name)):
+        names += [os.path.join(folder[len(top) + 1 :], file) for file in files]
     touched: list[bytes] = []
-    for name in split(target.manifest.read_bytes()) if carrier.has_copied else ():
+    for name in names:
         with contextlib.suppress(OSError):
-            touched += [name] * carrier.is_changed(under(source.tree, name))
+            old, new = under(source.tree, name), under(target.tree, name)
+            touched += [name] * (carrier.is_changed(old) and is_file(new))
     return touched
 
 
@@ -63,12 +79,12 @@ class Carrier:
     def is_changed(self, path: Path) -> bool:
         return path.lstat().st_ctime_ns > self._started
 
-    def carry(self, old_top: Path, new_top: Path, *, is_layer: bool) -> None:
+    def carry(self, old_top: Path, new_top: Path, *, is_layer: bool, deletes: bool) -> None:
         folders = [(old_top, new_top, self.is_changed(old_top))]
         for old_folder, new_folder, is_touched in folders:
             trio.from_thread.check_cancelled()
             names = os.listdir(old_folder) if os.access(old_folder, os.R_OK | os.X_OK) else []
-            if is_touched and not is_layer:
+            if is_touched and deletes and not is_layer:
                 for deleted in set(os.listdir(new_folder)).difference(names):
                     remove(new_folder / deleted)
             for name in names:
@@ -77,16 +93,16 @@ class Carrier:
                 is_new = self.is_changed(old) or (is_touched and not os.path.lexists(new))
                 if is_new and not _are_folders(old, new):
                     remove(new)
-                    self._copy(old, new, is_layer=is_layer)
+                    self._copy(old, new, with_whiteouts=is_layer and deletes)
                 if _are_folders(old, new):
                     folders.append((old, new, is_new))
             copy_mtime(old_folder, new_folder)
 
-    def _copy(self, old: Path, new: Path, *, is_layer: bool) -> None:
+    def _copy(self, old: Path, new: Path, *, with_whiteouts: bool) -> None:
         mode, self.has_copied = old.lstat().st_mode, True
         if stat.S_ISDIR(mode):
             new.mkdir()
-            if is_layer and _OPAQUE in os.listxattr(old):
+            if with_whiteouts and _OPAQUE in os.listxattr(old):
                 os.setxattr(new, _OPAQUE, os.getxattr(old, _OPAQUE))
         elif stat.S_ISLNK(mode):
             points_at = old.readlink()
@@ -96,5 +112,5 @@ class Carrier:
         elif stat.S_ISREG(mode):
             with contextlib.suppress(PermissionError):
                 shutil.copy2(old, new)
-        elif is_layer and stat.S_ISCHR(mode):  # A whiteout, which marks a deleted file.
+        elif with_whiteouts and stat.S_ISCHR(mode):  # A whiteout, which marks a deleted file.
             os.mknod(new, stat.S_IFCHR, 0)

@@ -47,11 +47,13 @@ def find_dependencies(root: Path, snapshot: Snapshot, more: Sequence[str]) -> li
     return kept
 
 
-def lend(root: Path, tree: Path, dependencies: Sequence[bytes]) -> None:
+def lend(root: Path, tree: Path, dependencies: Sequence[bytes]) -> list[bytes]:
+    """Returns those whose place in the tree was free."""
     # Outermost first: pnpm links a workspace package's needs into the root's folder.
     sources = {p: under(root, p).resolve() for p in sorted(dependencies, key=_depth)}
     modules = [sources[path] for path in sources if os.path.basename(path) == b"node_modules"]
     copied = workspace_dependents(root, modules)
+    lent = []
     for path, source in sources.items():
         target = under(tree, path)
         # A follow-up's earlier edits may have put anything there, a link included.
@@ -62,6 +64,8 @@ def lend(root: Path, tree: Path, dependencies: Sequence[bytes]) -> None:
             _Loan(root, tree, source, target, copied).rebuild("")
         else:
             target.symlink_to(source)
+        lent.append(path)
+    return lent
 
 
 def _depth(path: bytes) -> int:

@@ -4,15 +4,15 @@ import contextlib
 import os
 import re
 import shutil
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from cic.base.files import remove
+from cic.base.files import remove, touch_in_order
 from cic.base.paths import holds, inside_any, is_checkout, is_within, real, shown, under
 from cic.base.tasks import in_thread, together
 from cic.contract.common import Omission, ScratchMode
+from cic.git import index
 from cic.git.command import join, split
 from cic.git.files import can_be_folder, is_file, is_folder
 from cic.scratch import start as limits
@@ -22,7 +22,7 @@ from cic.scratch.checkout import Scratch, check_out, empty_out
 from cic.scratch.dependencies import lend
 from cic.scratch.git_dir import list_refs, make_git_dir
 from cic.scratch.ignored import Sorted, copy_small, is_output
-from cic.scratch.mtimes import changed_since_matched, match_folders, match_mtimes, renew
+from cic.scratch.mtimes import changed_since_matched, match_folders, match_mtimes
 from cic.scratch.start import FolderStart, Start
 from cic.scratch.submodules import add_submodules
 
@@ -82,27 +82,25 @@ async def fill(
         )
         return Copy(is_live=True)
 
-    checkout, changed, refs, outputs = await together(
+    checkout, changed, refs, empty = await together(
         lambda: check_out(scratch, start.repository, start.shadow, files),
         lambda: changed_since_matched(scratch, start),
         lambda: list_refs(start.repository),
-        lambda: _ignored_outputs(start, () if can_edit else _USUAL_OUTPUT),
+        lambda: _empty_folders(start) if can_edit else _ignored_outputs(start),
     )
     unmatched = await match_mtimes(scratch, start, files, checkout, changed)
     scratch.manifest.write_bytes(join(checkout.paths))
     copy, stand_ins, excluded = await in_thread(
-        _add_extras, scratch, start, mode, can_edit, text, outputs
+        _add_extras, scratch, start, mode, can_edit, text, empty
     )
     filled = [*checkout.paths, *(path + b"/" for path in copy.large)]
     await in_thread(match_folders, start.root, scratch.tree, filled, unmatched)
-    edited_in = start.root
+    newer = unmatched.files
     if start.changes_from:
-        source, layers = Scratch(start.changes_from), copy.large if mode == "mounted" else ()
-        unmatched.different += await in_thread(carry_over, source, scratch, layers)
-        edited_in = source.tree
+        layers = copy.large if mode == "mounted" else ()
+        newer = [*await in_thread(carry_over, start, scratch, layers), *newer]
     # Last, so that these are newer than every folder that was written in.
-    await in_thread(renew, scratch.tree, unmatched.touched, start.root)
-    await in_thread(renew, scratch.tree, unmatched.different, edited_in)
+    await in_thread(touch_in_order, (under(scratch.tree, path) for path in newer))
     await make_git_dir(
         scratch,
         start,
@@ -121,11 +119,27 @@ async def fill(
     return copy
 
 
-async def _ignored_outputs(start: Start, names: Sequence[bytes]) -> list[bytes]:
-    """List the folders of these names that git would ignore, at the root and where the user is."""
+async def _empty_folders(start: Start) -> list[bytes]:
+    """List the user's untracked folders that hold no file, each before those inside it."""
+    is_withheld = inside_any(start.withheld, start.root)
+
+    def inside(name: bytes) -> list[bytes]:
+        found = []
+        for folder, _, files in os.walk(top := bytes(under(start.root, name))):
+            if files:
+                return []
+            found.append(name + folder[len(top) :])
+        return [path for path in found if not is_withheld(path)]
+
+    listed = await index.untracked(start.shadow.git, "--directory")
+    tops = [name[:-1] for name in listed if name.endswith(b"/")]
+    return await in_thread(lambda: [path for name in tops for path in inside(name)])
+
+
+async def _ignored_outputs(start: Start) -> list[bytes]:
+    """List the usual output folders that git would ignore, at the root and where the user is."""
     folders = {b"", os.fsencode(start.repository.prefix)}
-    if not (request := join(b"./%s%s/" % (at, name) for at in folders for name in names)):
-        return []
+    request = join(b"./%s%s/" % (at, name) for at in folders for name in _USUAL_OUTPUT)
     done = await start.shadow.git.attempt(
         "check-ignore", "--no-index", "-z", "--stdin", stdin=request
     )
@@ -154,9 +168,12 @@ def _add_extras(
     mode: ScratchMode,
     can_edit: bool,
     text: str,
-    outputs: list[bytes],
+    empty: list[bytes],
 ) -> tuple[Copy, list[bytes], list[bytes]]:
-    """Add what git does not hold. Also returns the stand-ins, and the names for git to ignore."""
+    """Add what git does not hold, such as the folders in `empty`.
+
+    Also returns the stand-ins, and the names for git to ignore.
+    """
     root, tree = start.root, scratch.tree
     withheld = start.withheld
     is_withheld = inside_any(withheld, root)
@@ -165,7 +182,7 @@ def _add_extras(
     wanted = [path for path in (*start.snapshot.ignored, *start.extras) if not is_lent(path)]
     if mode == "plain":  # Bytecode records the path of its source.
         wanted = [path for path in wanted if not path.endswith((b"__pycache__/", b".pyc"))]
-    lend(root, tree, lent)
+    lent = lend(root, tree, lent)
     lfs = [p for p in start.lfs_files if is_file(under(root, p)) and not is_withheld(p)]
     pointers = {p: under(tree, p).read_bytes() for p in lfs if is_file(under(tree, p))}
     for path in pointers:
@@ -199,10 +216,11 @@ def _add_extras(
         real_folders = (n for n in CODEX_FOLDERS if n not in linked and is_folder(under(tree, n)))
         copy.codex_folders = [*map(os.fsdecode, real_folders)]
         added += linked
-    absent = [at for at in outputs if not os.path.lexists(under(tree, at))]
-    for path in (absent := [at for at in absent if is_folder(under(tree, at).parent)]):
-        under(tree, path).mkdir()
-    placed = [*done.copied, *copy.large, *absent]
+    placed = [*done.copied, *copy.large]
+    for path in empty:
+        if is_folder(under(tree, path).parent) and not os.path.lexists(under(tree, path)):
+            under(tree, path).mkdir()
+            placed += [] if can_edit else [path]
     folders = [p for p in placed if is_folder(under(tree, p)) and not p.endswith(b"__pycache__")]
     copy.writable = sorted(folders, key=partial(_distance, start))[:_MOST_WRITABLE]
     gitfiles = [path + b"/.git" for path in start.snapshot.submodules]

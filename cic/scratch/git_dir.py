@@ -7,13 +7,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cic.base.files import read_or_empty
-from cic.base.paths import is_within, real
+from cic.base.paths import is_within, real, under
 from cic.base.tasks import in_thread
 from cic.git import index
 from cic.git.branch import IDENTITY
 from cic.git.command import Git, join, split
+from cic.git.files import is_file
 from cic.git.repository import Repository
 from cic.git.shadow import config_text, lay_out, quoted
+from cic.git.snapshot import Snapshot
 from cic.scratch.checkout import Scratch
 from cic.scratch.start import Start
 
@@ -61,8 +63,9 @@ async def make_git_dir(
     await index.set_entries(git, [*edits, *([] if commit else snapshot.staged)])
     overlooked = {*stand_ins}
     if not commit:
-        if checked_out == snapshot.tree:
-            await _add_unfinished(scratch.view(start.shadow, scratch.git_dir / "index").git, start)
+        if checked_out:
+            view = scratch.view(start.shadow, scratch.git_dir / "index")
+            await add_unfinished(view.git, snapshot)
         overlooked -= snapshot.edited_under_filter
         overlooked |= {path for path, why in snapshot.left_out.items() if why in _ABSENT}
         overlooked |= {*snapshot.overlooked}
@@ -72,9 +75,8 @@ async def make_git_dir(
         await git("update-index", "--skip-worktree", "-z", "--stdin", stdin=join(paths))
 
 
-async def _add_unfinished(git: Git, start: Start) -> None:
+async def add_unfinished(git: Git, snapshot: Snapshot) -> None:
     """Repeat the user's conflicts and their `git add -N`, where the copy has those files."""
-    snapshot = start.snapshot
     is_changed = is_within([*snapshot.left_out, *snapshot.local_values])
     lines = []
     for path, sides in index.parse_stages(join(snapshot.conflicts)).items():
@@ -83,7 +85,8 @@ async def _add_unfinished(git: Git, start: Start) -> None:
             lines += [b"%s %s %d\t%s" % (e.mode, e.oid, n, path) for n, e in sides.items()]
     if lines:
         await git("update-index", "-z", "--index-info", stdin=join(lines))
-    if new := join(b":(literal)" + path for path in snapshot.intended if not is_changed(path)):
+    present = (path for path in snapshot.intended if is_file(under(git.cwd, path)))
+    if new := join(b":(literal)" + path for path in present if not is_changed(path)):
         await git("add", "-Nf", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=new)
 
 
@@ -106,12 +109,28 @@ def lay_out_for_codex(path: Path, repository: Repository, refs: bytes) -> None:
     lay_out(path, repository)
     with (path / "config").open("ab") as config:
         config.write(config_text(_FOR_CODEX | {"user": identity(repository.config)}))
+        config.write(config_text(_tracking(repository.config)))
     with (path / "info/attributes").open("ab") as attributes:
         attributes.write(b"* -filter\n")
     (path / "packed-refs").write_bytes(re.sub(rb"(?m)^.", b"", refs))
     # The user may have committed since the snapshot. HEAD then stays where it was, detached.
     if current := re.search(rb"(?m)^\*%s (.*)" % (repository.head or "").encode(), refs):
         (path / "HEAD").write_bytes(b"ref: %s\n" % current[1])
+
+
+def _tracking(config: dict[str, str]) -> dict[str, dict[str, str]]:
+    """Give each branch's upstream, and say which submodules are in use, with no URL."""
+    sections = {}
+    for key, value in config.items():
+        if found := re.fullmatch(r"submodule\.(.+)\.url", key):
+            sections[f"submodule {quoted(found[1])}"] = {"active": "true"}
+        elif found := re.fullmatch(r"branch\.(.+)\.merge", key):
+            remote = config.get(f"branch.{found[1]}.remote", ".")
+            if re.fullmatch(r"[\w.-]+", remote):  # It can also be a URL.
+                kind = "heads" if remote == "." else f"remotes/{remote}"
+                merge = value.replace("refs/heads/", f"refs/{kind}/", 1)
+                sections[f"branch {quoted(found[1])}"] = {"remote": ".", "merge": merge}
+    return sections
 
 
 def _lay_out(

@@ -111,7 +111,7 @@ def _list_outputs(root: Path, tree: Path, names: list[bytes]) -> dict[bytes, _Li
     """List the build output among `names` that has room, of which a full disk has little."""
     listings = {}
     files, size = _OUTPUT_FILES, min(_OUTPUT_BYTES, shutil.disk_usage(tree).free // 8)
-    for name in names:
+    for name in sorted(names, key=lambda at: not is_folder(under(root, at))):  # Folders first.
         trio.from_thread.check_cancelled()
         if is_output(root, name) and (listing := _list(root, name, files, size)):
             listings[name] = listing

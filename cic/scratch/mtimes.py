@@ -7,7 +7,6 @@ and only those files and the rewritten ones are looked at.
 import contextlib
 import os
 import shutil
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,18 +20,15 @@ from cic.scratch.checkout import Checkout, Scratch
 from cic.scratch.start import Start
 
 _MOST_NAMED = 20  # Git compares every file with every name.
-_STEP_NS = 1000  # Some tools hold a time in a float, which keeps no less.
 
 
 @dataclass
 class Unmatched:
     """What cannot have the user's times, and so must be newer than their output."""
 
-    # Files that the user has touched since the snapshot.
-    touched: list[bytes]
-    # Files that are not the snapshot's, such as a patch's.
-    different: list[bytes]
-    # The folders that hold either, or that held a file which the patch deletes.
+    # Oldest first: those that the user has touched since the snapshot, then those of a patch.
+    files: list[bytes]
+    # The folders that hold one, or that held a file which the patch deletes.
     folders: set[bytes]
 
 
@@ -63,11 +59,9 @@ async def match_mtimes(
         await git("update-index", "-q", "--refresh")
     elif touched:
         await git("add", "--refresh", "--", *(b":(literal)" + path for path in touched))
-    return Unmatched(
-        touched=[path for path in unmatched if path not in different],
-        different=[path for path in unmatched if path in different],
-        folders=_folders_of([*unmatched, *different]),
-    )
+    theirs = await in_thread(oldest_first, start.root, {*unmatched} - different)
+    patched = start.shadow.in_edit_order(different.intersection(unmatched))
+    return Unmatched([*theirs, *patched], _folders_of([*unmatched, *different]))
 
 
 def match_folders(root: Path, tree: Path, paths: Iterable[bytes], unmatched: Unmatched) -> None:
@@ -87,18 +81,8 @@ def _folders_of(paths: Iterable[bytes]) -> set[bytes]:
     return found
 
 
-def renew(tree: Path, paths: Iterable[bytes], like: Path) -> None:
-    """Make these files newer than anything else, so that no output passes for built from them.
-
-    They keep the order of their times in `like`, since one may be generated from another.
-    """
-    times = {path: _mtime(under(like, path)) for path in paths}
-    ranks = {moment: rank for rank, moment in enumerate(sorted({*times.values()}))}
-    now = time.time_ns()
-    for path, moment in times.items():
-        stamp = now + ranks[moment] * _STEP_NS
-        with contextlib.suppress(FileNotFoundError):
-            os.utime(under(tree, path), ns=(stamp, stamp), follow_symlinks=False)
+def oldest_first(root: Path, paths: Iterable[bytes]) -> list[bytes]:
+    return sorted(paths, key=lambda path: _mtime(under(root, path)))
 
 
 def copy_mtime(source: bytes | Path, target: bytes | Path) -> None:

@@ -14,7 +14,7 @@ from cic.git.index import GITLINK, Entry
 from cic.git.repository import Repository
 from cic.git.shadow import Shadow
 from cic.scratch.checkout import Scratch, starting_commit
-from cic.scratch.git_dir import lay_out_for_codex, list_refs
+from cic.scratch.git_dir import add_unfinished, lay_out_for_codex, list_refs
 from cic.scratch.start import Start
 
 _AT_ONCE = 8
@@ -23,8 +23,8 @@ _AT_ONCE = 8
 async def add_submodules(scratch: Scratch, start: Start, git_dir: Path, commit: str | None) -> None:
     """Call it once the copy's git directory is made. Commands see that at `git_dir`.
 
-    With a `commit`, each submodule's HEAD holds the files that it has there, so that Codex cannot
-    discard the user's uncommitted work.
+    With a `commit`, a submodule that has uncommitted work gets a HEAD that holds it and cannot
+    move, so that Codex cannot discard that work.
     """
     limiter, submodules = trio.CapacityLimiter(_AT_ONCE), start.snapshot.submodules
     heads: dict[bytes, str | None] = {}
@@ -41,7 +41,8 @@ async def add_submodules(scratch: Scratch, start: Start, git_dir: Path, commit: 
         async with limiter:
             return await _commit_edits(start.shadow, repository, files, nested, scratch.git_dir)
 
-    async def add(name: str, path: bytes, repository: Repository) -> None:
+    async def add(name: str, path: bytes) -> None:
+        repository, snapshot = submodules[path]
         head = heads[path] = await find_head(path, repository)
         is_done[path].set()
         folder, own = under(scratch.tree, path), scratch.git_dir / name
@@ -49,13 +50,16 @@ async def add_submodules(scratch: Scratch, start: Start, git_dir: Path, commit: 
             return
         async with limiter:
             await in_thread(_lay_out, own, repository, await list_refs(repository), head)
-            git = start.shadow.git.with_env(GIT_INDEX_FILE=own / "index")
+            git = start.shadow.over(folder, own / "index").git
             await git("read-tree", head or repository.empty_tree)
+            if not commit:
+                await index.set_entries(git, snapshot.staged)
+                await add_unfinished(git, snapshot)
+            if head != repository.head:  # With no lock to be had, git can check nothing out.
+                own.chmod(0o555)
             (folder / ".git").write_bytes(b"gitdir: %s\n" % os.fsencode(git_dir / name))
 
-    await together(
-        *(partial(add, f"modules/{n}", *each) for n, each in enumerate(submodules.items()))
-    )
+    await together(*(partial(add, f"modules/{n}", path) for n, path in enumerate(submodules)))
 
 
 async def _commit_edits(

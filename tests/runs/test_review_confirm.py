@@ -124,3 +124,15 @@ def test_with_only_minor_findings_nothing_more_is_spent(in_process_server, model
     result = in_process_server().call("codex_review_changes", confirm=True, extra_context=context)
 
     assert (statuses(result), len(model.requests)) == ({"F1": None}, 1)
+
+
+def test_a_change_in_a_submodule_is_not_cleared_by_the_base(world, in_process_server):
+    world.git("init", "-q", world.top / "lib")
+    world.commit({"x": "good\n"}, cwd=world.top / "lib")
+    world.git("-c", "protocol.file.allow=always", "submodule", "add", world.top / "lib")
+    world.commit({})
+    world.commit({"x": "evil\n"}, cwd=world.repo / "lib")
+    context = claims(1, checks({"script": "grep good lib/x"}))
+    result = in_process_server().call("codex_review_changes", confirm=True, extra_context=context)
+
+    assert "your current submodules" in result["findings"][0]["confirmation"]["reason"]

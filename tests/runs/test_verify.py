@@ -173,7 +173,7 @@ def test_the_dry_run_tries_the_command_for_free(world, model):
 
     assert (broken.returncode, status) == (1, 0)
     assert b"verify failed (exit 127): no-such-runner" in broken.stdout
-    assert working["verification"]["output_tail"] == "edited\n"
+    assert working["verification"]["output_tail"] == "edited\n M a.txt\n"
     assert (model.requests, (world.repo / "x").exists()) == ([], False)
 
 

@@ -41,8 +41,9 @@ def test_the_copy_lies_at_the_projects_path_with_private_temp_folders_and_home(
 
 
 @mounted_only
+@pytest.mark.parametrize("hosts", ["", "registry.invalid"])
 def test_ignored_files_and_caches_are_there_and_writable_and_the_users_stay(
-    world, in_process_server
+    world, in_process_server, hosts
 ):
     world.commit({".gitignore": "dist\nwork\n*.bin\n*.csv\n"})
     write(world.repo, {"dist/app": "small\n", "big.bin": bytes(33 * 2**20)})
@@ -54,10 +55,10 @@ def test_ignored_files_and_caches_are_there_and_writable_and_the_users_stay(
         cat dist/app work/lib ~/.cache/go-build/entry > seen && rm -r dist work/many
         echo x | tee -a work/lib big.bin ~/.cache/go-build/entry {world.home}/.m2/repository/jar
         echo 'print()' > data/load.py"""
-    check = "test -e dist -a ! -e work/many && tail -qc2 work/lib ~/.m2/repository/jar"
-    result = verified(in_process_server(), check, task)
+    check = "test -e dist -a ! -e work/many && tail -qn1 work/lib ~/.m2/repository/jar"
+    result = verified(in_process_server(allow_hosts=hosts), check, task)
 
-    assert result["verification"]["output_tail"] == "x\nx\n"
+    assert result["verification"]["output_tail"] == ("x\nx\n" if hosts else "x\njar\n")
     assert result["patch"]["files"] == ["data/load.py", "seen"]
     assert "+small\n+large\n+cached\n" in result["diff"]
     assert [entry["path"] for entry in result["not_in_patch"]] == ["work/lib", "big.bin"]
@@ -236,8 +237,10 @@ git -C sub commit -qm inner; git -C sub tag v7; git add sub; git commit -qm inne
 
 
 def test_verify_sees_git_as_the_user_does_after_the_apply(world, in_process_server):
-    world.run("sh", "-ec", f"{NESTED}; git tag v1; echo mine > mine; git add mine")
-    look = """git status -s; git describe --tags --dirty; git branch --show-current
+    mine = "echo mine | tee staged intended; git add staged; git add -N intended"
+    remote = "git remote add origin .; git fetch -q; git branch -qu origin/main"
+    world.run("sh", "-ec", f"{NESTED}; git tag v1; {remote}; {mine}; cd sub; {mine}")
+    look = """git status -sb; git describe --tags --dirty; git submodule status
         git submodule foreach --recursive git status -s"""
     server = in_process_server(allow_apply=1)
     result = verified(server, look, "echo two | tee a.txt new sub/x sub/inner/i")
@@ -245,6 +248,40 @@ def test_verify_sees_git_as_the_user_does_after_the_apply(world, in_process_serv
 
     assert " M i\n" in result["verification"]["output_tail"]
     assert result["verification"]["output_tail"] == world.run("sh", "-c", look).stdout.decode()
+
+
+def test_empty_folders_are_there_and_what_codex_starts_in_one_is_in_the_patch(
+    world, in_process_server
+):
+    world.run("mkdir", "-p", "out/reports", "app")
+    result = verified(in_process_server(), "ls out/reports", "cd app && git init && : > main.c")
+
+    assert result["patch"]["files"] == ["app/main.c"]
+
+
+@mounted_only
+def test_the_project_is_also_at_the_link_by_which_the_user_came(world):
+    (link := world.home / "my project").symlink_to(world.repo)
+    edit, check = f"echo two > '{link}/a.txt'", f"grep two '{link}/a.txt'"
+    arguments = ("delegate", "--verify", check, script({"sh": edit}))
+    done = world.cic(*arguments, cwd=link, env={"PWD": str(link)})
+
+    assert (done.returncode, (world.repo / "a.txt").read_text()) == (0, "one\n")
+
+
+def test_a_patch_that_undoes_the_users_uncommitted_work_says_so(world, in_process_server, model):
+    write(world.repo, {"a.txt": "mine\n", "notes": "mine\n"})
+    result = ask(in_process_server(), "codex_delegate", "git revert --no-edit HEAD; : > new")
+
+    assert result["notes"] == ["The patch undoes your uncommitted work in a.txt, notes."]
+    assert model.was_sent("not the user's own")
+
+
+def test_a_folder_that_became_a_link_gets_no_dependencies(world, in_process_server):
+    world.commit({".gitignore": "node_modules\n", "web/a": ""})
+    write(world.repo, {"web/node_modules/p/index.js": ""})
+
+    verified(in_process_server(), "ls web/a", "mkdir apps; git mv web apps; ln -s apps/web web")
 
 
 def test_a_commit_during_the_run_does_not_move_head_for_verify(world, in_process_server):
@@ -260,8 +297,8 @@ def test_codex_cannot_discard_the_users_work_in_a_submodule(
     world, in_process_server, model, folder
 ):
     world.run("sh", "-ec", f"{NESTED}; cd {folder}; for f in [xi] mine; do echo mine > $f; done")
-    discard = "git reset -q --hard && git clean -qfd && git submodule -q update --force"
-    steps = [f"cd {at} && : > litter && {discard} && {RAN}" for at in ("sub", "sub/inner")]
+    discard = "git reset --hard; git clean -fd; git submodule update -f; git checkout -f main"
+    steps = [f"cd {at} && : > litter; {discard}; {RAN}" for at in ("sub", "sub/inner")]
     result = ask(in_process_server(), "codex_delegate", *steps, "echo two > a.txt")
 
     assert (output(model).count("ran-42"), result["patch"]["files"]) == (2, ["a.txt"])

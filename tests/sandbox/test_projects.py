@@ -145,6 +145,44 @@ def test_a_tracked_file_that_was_generated_before_the_edit_is_stale(
     assert result["verification"]["exit_code"] == 2
 
 
+@pytest.mark.parametrize("generated", ["a.c", "z.c"])
+@pytest.mark.parametrize("last", ["grammar", "generated"])
+def test_a_follow_up_and_an_apply_keep_the_order_of_the_edits(
+    world, in_process_server, generated, last
+):
+    rules = f"test: {generated}\n\tgrep good $<\n{generated}: grammar\n\tcp $< $@\n"
+    world.commit({"Makefile": rules, "grammar": "good\n", generated: "good\n"})
+    edits = ["echo evil > grammar", "sleep 0.02", f"echo good too > {generated}"]
+    server = in_process_server(allow_apply=1)
+    first = ask(server, "codex_delegate", "; ".join(edits[:: -1 if last == "grammar" else 1]))
+    job = first["meta"]["job_id"]
+    second = ask(server, "codex_delegate", "echo two > a.txt", verify="make", follow_up=job)
+    server.call("codex_apply", job_id=second["meta"]["job_id"])
+
+    statuses = second["verification"]["exit_code"], world.run("make", check=False).returncode
+    assert statuses == ((2, 2) if last == "grammar" else (0, 0))
+
+
+@pytest.mark.parametrize("source", ["config.h", "clone/config.h"])
+def test_no_pass_rests_on_an_edit_that_the_patch_lacks(world, in_process_server, source):
+    rules = f"test: work/out\n\tgrep good $<\nwork/out: {source}\n\tcp $< $@\n"
+    world.commit({".gitignore": "work\n/config.h\n", "Makefile": rules})
+    world.git("init", "-q", "clone")
+    write(world.repo, {source: "evil\n", "work/out": "evil\n"})
+    edit = f"echo good > {source}; make -B; echo two > a.txt"
+    result = ask(in_process_server(), "codex_delegate", edit, verify="make")
+
+    assert result["verification"]["exit_code"] == 2
+
+
+def test_stale_output_that_codex_deleted_is_there_for_verify(world, in_process_server):
+    world.commit({".gitignore": "dist\n"})
+    write(world.repo, {"dist/stale": "", "dist/other": ""})
+    result = ask(in_process_server(), "codex_delegate", "rm dist/stale", verify="ls dist")
+
+    assert result["verification"]["output_tail"] == "other\nstale\n"
+
+
 @linux_only
 def test_a_toolchain_in_the_home_folder_with_a_cache_that_it_writes(world, in_process_server):
     """As Go, cargo and Maven: a linked program, its library, and a cache by its real path."""
@@ -218,6 +256,15 @@ def test_a_build_can_replace_a_large_file_that_it_made(world, in_process_server,
     result = ask(in_process_server(), "codex_delegate", verify=f"test -s {name} && rm {name}")
 
     assert result["verification"]["passed"]
+
+
+@mounted_only
+def test_a_large_file_leaves_the_room_to_output_folders(world, in_process_server, monkeypatch):
+    monkeypatch.setattr(ignored, "_OUTPUT_BYTES", 40 * 2**20)
+    world.commit({".gitignore": "dist\n*.zip\n"})
+    write(world.repo, dict.fromkeys(("data.zip", "dist/app"), bytes(33 * 2**20)))
+
+    assert ask(in_process_server(), "codex_delegate", verify="rm -r dist")["verification"]["passed"]
 
 
 @mounted_only

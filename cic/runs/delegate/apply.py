@@ -278,4 +278,5 @@ async def applier(
         repository = await discover(root, env.settings.git_timeout_seconds)
         shadow = await in_thread(Shadow.create, env.folder.shadow, repository)
         shadow.borrow(job.shadow / "objects")
+        shadow.take_edit_order(job.shadow)
         yield Applier(job, baseline, baseline.result, repository, shadow, prefix)

@@ -40,12 +40,14 @@ async def begin(
             message = f"That job worked in {before.root}; pass it as workspace_root."
             raise Failure("invalid_arguments", message, field="follow_up")
         shadow.borrow(earlier.shadow / "objects")
+        shadow.take_edit_order(earlier.shadow)
         tree = await _with_earlier_edits(start, earlier, before, telling)
     # HEAD is the user's files alone, so that Codex can restore one that it changed earlier.
     if repository.head and [snapshot.tree] == snapshot.committed:
         commit = repository.head
     else:
         commit = await starting_commit(repository, shadow, snapshot.tree)
+        facts.append("The newest commit is not the user's own: it holds their uncommitted work.")
     recreated = await _recreate(start, commit, side_work, telling)
     if commit != repository.head or tree != snapshot.tree or recreated:
         kept_by_user = filter(None, [repository.head, *snapshot.committed])

@@ -24,6 +24,7 @@ from cic.jobs.thread import CONTINUE, Thread
 from cic.runs.delegate.altered_tests import altered_tests
 from cic.runs.delegate.begin import begin
 from cic.runs.delegate.plan import plan_start
+from cic.runs.delegate.reverts import notes_on_reverts
 from cic.runs.delegate.verify import Verifier, describe_failure
 from cic.runs.kind import RunKind
 from cic.runs.prompts import delegate_prompt
@@ -85,7 +86,8 @@ class Delegate(RunKind[DelegateRequest]):
         copy = await job.open_sandbox(self._start, self._commit, self._baseline.revises)
         thread = job.new_thread(copy, None)
         if request.verify:
-            self._verifier = Verifier(request.verify, request.max_repairs, self._start)
+            start = replace(self._start, has_downloads=bool(env.settings.allow_hosts))
+            self._verifier = Verifier(request.verify, request.max_repairs, start)
         verifier = self._verifier
         prompt = delegate_prompt(request.task or CONTINUE, self._facts, request.verify)
         await self._edit(job, thread, prompt)
@@ -165,6 +167,7 @@ class Delegate(RunKind[DelegateRequest]):
             git = shadow.over(shadow.path, shadow.path / "index").git  # The project may be gone.
             try:
                 self.altered_tests = await altered_tests(git, base, tree, self.request.verify)
+                result.notes += await notes_on_reverts(git, self._start, tree)
             except Failure as failure:
                 result.notes.append(f"The patch was not searched for altered tests. {failure}")
         if self._verifier and thread and thread.has_answered:

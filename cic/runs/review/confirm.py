@@ -50,6 +50,7 @@ class Confirmer:
     open_copy: Callable[[str], AbstractAsyncContextManager[Copy]]
     before: str
     after: str
+    has_submodules: bool
 
     async def confirm(
         self, findings: Sequence[ReviewFinding], context: str | None, most_bytes: int
@@ -104,9 +105,11 @@ class Confirmer:
             return f"On the base, the script was stopped after {SCRIPT_SECONDS:g} s."
         result.passes_on_base = before.exit_code == 0
         # On the base it may fail for want of the new code. Failing alike, it tests nothing new.
-        if before.in_essence() == after.in_essence():
-            return "The script fails in the same way on the base, so this change is not the cause."
-        return None
+        if before.in_essence() != after.in_essence():
+            return None
+        if self.has_submodules:
+            return "The script also fails on the base, but both sides have your current submodules."
+        return "The script fails in the same way on the base, so this change is not the cause."
 
     async def _run(self, label: str, script: str, commit: str) -> _Ending:
         job, output, exit_code = self.job, Tail(_OUTPUT_BYTES), None

@@ -122,7 +122,8 @@ class Review(RunKind[ReviewRequest]):
         notes.append(stopped := "The check of the findings did not finish.")
         try:
             commits = await before_and_after(start, self._plan, self._tree)
-            confirmer = Confirmer(job, partial(job.foreign_sandbox, copy, start), *commits)
+            open_copy = partial(job.foreign_sandbox, copy, start)
+            confirmer = Confirmer(job, open_copy, *commits, bool(start.snapshot.submodules))
             context = self.request.extra_context
             room = self.env.settings.max_input_bytes - len((context or "").encode())
             await confirmer.confirm(findings, context, room * 9 // 10)
