@@ -27,7 +27,7 @@ def _no_nul(text: str) -> str:
 
 
 def _as_list(value: Any) -> Any:
-    """Take one text both as it is and as a setting's list, which has commas."""
+    """Take "a, b" as one name and as two, since a setting's list is written so."""
     if not isinstance(value, str):
         return value
     return [*dict.fromkeys([value, *filter(None, map(str.strip, value.split(",")))])]

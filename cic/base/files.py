@@ -37,13 +37,17 @@ def read_or_empty(path: Path) -> bytes:
         return b""
 
 
+def set_mtime(path: bytes | Path, nanoseconds: int) -> None:
+    """Set the time of a file, a folder or a link itself, if it is there and its disk allows."""
+    with contextlib.suppress(OSError):
+        os.utime(path, ns=(nanoseconds, nanoseconds), follow_symlinks=False)
+
+
 def touch_in_order(paths: Iterable[Path]) -> None:
-    """Give files the present time, each later than the last. Some may be absent."""
+    """Give files the present time, each later than the last."""
     now = time.time_ns()
     for number, path in enumerate(paths):
-        moment = now + number * 1000  # Some tools hold a time in a float, which keeps no less.
-        with contextlib.suppress(OSError):
-            os.utime(path, ns=(moment, moment), follow_symlinks=False)
+        set_mtime(path, now + number * 1000)  # A float cannot tell apart less than a microsecond.
 
 
 def remove(path: Path) -> None:

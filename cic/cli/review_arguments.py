@@ -1,5 +1,7 @@
 """`cic review`'s arguments as git's own commands take them."""
 
+import contextlib
+import glob
 import os
 import re
 from collections.abc import Sequence
@@ -28,16 +30,21 @@ def review_target(words: Sequence[str], *, staged: bool, **options: Any) -> dict
             raise click.UsageError("Give a range, or --base and --commit, but not both.")
         options |= {"base": found[1] or "HEAD", "commit": found[2] if found[2] != "HEAD" else None}
         del paths[0]
-    here = real(os.path.expanduser(options.get("workspace_root") or "."))
-    return options | {"paths": [_from_the_root(path, here) for path in paths] or None}
+    with contextlib.suppress(OSError):  # The tool reports a folder that is gone.
+        here = real(os.path.expanduser(options.get("workspace_root") or "."))
+        paths = [_from_the_root(path, here) for path in paths]
+    return options | {"paths": paths or None}
 
 
 def _from_the_root(word: str, here: Path) -> str:
-    """Rewrite a path that lies in `here`, or starts with a dot or two. Others start at the root."""
+    """Rewrite a path that exists in `here`, or starts with `./` or `../`, as one from the root."""
     found = EXCLUDE.match(word)
     mark, name = (found[0], word[found.end() :]) if found else ("", word)
     is_here = name.split("/")[0] in (".", "..") or (name and os.path.lexists(here / name))
     if os.path.isabs(name) or not is_here:
         return word
-    path = os.path.relpath(here / name, project_root(here))
+    start, root = (glob.escape(str(folder)) for folder in (here, project_root(here)))
+    path = os.path.relpath(f"{start}/{name}", root)
+    if "[" in path and os.path.isdir(here / name):  # To git, a glob names no folder.
+        path += "/*"
     return mark + (f"./{path}" if path.startswith(("!", ":")) else path)

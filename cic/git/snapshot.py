@@ -52,7 +52,7 @@ class Snapshot:
     ignored: list[bytes] = field(default_factory=list)
     # Submodules and sparse paths, where an `as_seen` tree differs from HEAD with no edit made.
     reshaped: list[bytes] = field(default_factory=list)
-    # The submodules that an `as_seen` tree holds as plain folders, at any depth, each with its own.
+    # The submodules that an `as_seen` tree holds as plain folders, and their own snapshots.
     submodules: dict[bytes, tuple[Repository, "Snapshot"]] = field(default_factory=dict)
     # Clean/smudge drivers that only a submodule's own config may define.
     submodule_filters: list[str] = field(default_factory=list)

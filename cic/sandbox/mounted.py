@@ -93,7 +93,7 @@ async def mounted_layout(
     prefixes = tuple(f"{folder}/" for folder in bare)
     has_unix_sockets = not (direct or any(str(at).startswith(prefixes) for at in host_sockets()))
     if wrapper:
-        bwrap.write_wrapper(wrapper, _other_spellings(root), has_unix_sockets=has_unix_sockets)
+        bwrap.write_wrapper(wrapper, _linked_paths_to(root), has_unix_sockets=has_unix_sockets)
     return Layout(
         root,
         plan.cwd,
@@ -108,7 +108,7 @@ async def mounted_layout(
     )
 
 
-def _other_spellings(root: Path) -> set[Path]:
+def _linked_paths_to(root: Path) -> set[Path]:
     """Find the links by which the user reaches `root`. CMake and others record such a path."""
     here = Path(os.environ.get("PWD") or "/")
     paths = [here, *here.parents, home() / os.path.relpath(root, real(home()))]

@@ -13,16 +13,18 @@ from pathlib import Path
 import trio
 
 from cic.base.digest import short_digest
-from cic.base.files import read_or_empty, remove
+from cic.base.files import read_or_empty, remove, set_mtime
 from cic.base.paths import holds, is_within, under
 from cic.git.command import split
-from cic.git.files import is_file, is_folder
+from cic.git.files import is_folder
 from cic.scratch.checkout import Scratch
 from cic.scratch.ignored import is_output
-from cic.scratch.mtimes import copy_mtime
 from cic.scratch.start import Start
 
 _OPAQUE = "user.overlay.opaque"  # Marks a folder that hides the one below it.
+# What is carried gets this time, so that a build makes it again. The run may have built it from
+# files that the patch lacks. A zip file cannot hold a time before 1980.
+_LONG_AGO = 316_000_000 * 10**9
 
 
 def upper_layer(scratch: Scratch, folder: Path) -> Path:
@@ -32,38 +34,19 @@ def upper_layer(scratch: Scratch, folder: Path) -> Path:
     return upper
 
 
-def carry_over(start: Start, target: Scratch, layers: Container[bytes]) -> list[bytes]:
-    """Call it in a thread. `layers` are the folders that become an overlay's upper layer.
-
-    Returns the files that the run changed and that are not carried. It may have built from them.
-    """
+def carry_over(start: Start, target: Scratch, layers: Container[bytes]) -> None:
+    """Call it in a thread. `layers` are the folders that become an overlay's upper layer."""
     assert start.changes_from
     carrier = Carrier(source := Scratch(start.changes_from), target)
     # A nested repository is source that the patch lacks, so no pass may rest on an edit there.
-    is_source = is_within(nested := {*start.extras} - {*start.dependencies})
+    is_source = is_within({*start.extras} - {*start.dependencies})
     for name in split(read_or_empty(source.placed)):
         old, new = under(source.tree, name), under(target.tree, name)
         if all(map(is_folder, (old, new))) and not is_source(name):
-            # The user will still have the stale output that the run deleted.
-            deletes = not is_output(target.tree, name)
-            carrier.carry(old, new, is_layer=name in layers, deletes=deletes)
-    for old in source.layers.glob("over-*") if start.has_downloads else ():
+            carrier.carry(old, new, is_layer=name in layers, is_built=is_output(target.tree, name))
+    for old in source.layers.glob("over-*") if start.could_download else ():
         (new := target.layers / old.name).mkdir(parents=True)
-        carrier.carry(old, new, is_layer=True, deletes=True)
-    if not carrier.has_copied:
-        return []
-    names, top = (
-        split(target.manifest.read_bytes() + target.placed.read_bytes()),
-        bytes(source.tree),
-    )
-    for folder, _, files in (row for name in nested for row in os.walk(top + b"/" + name)):
-        names += [os.path.join(folder[len(top) + 1 :], file) for file in files]
-    touched: list[bytes] = []
-    for name in names:
-        with contextlib.suppress(OSError):
-            old, new = under(source.tree, name), under(target.tree, name)
-            touched += [name] * (carrier.is_changed(old) and is_file(new))
-    return touched
+        carrier.carry(old, new, is_layer=True, is_built=False)
 
 
 def _are_folders(*paths: Path) -> bool:
@@ -74,17 +57,18 @@ class Carrier:
     def __init__(self, source: Scratch, target: Scratch) -> None:
         self._source, self._target = source.tree, target.tree
         self._started = source.ready.stat().st_ctime_ns
-        self.has_copied = False
 
     def is_changed(self, path: Path) -> bool:
         return path.lstat().st_ctime_ns > self._started
 
-    def carry(self, old_top: Path, new_top: Path, *, is_layer: bool, deletes: bool) -> None:
+    def carry(self, old_top: Path, new_top: Path, *, is_layer: bool, is_built: bool) -> None:
+        """In a folder that `is_built`, nothing is deleted: the user keeps their stale output."""
         folders = [(old_top, new_top, self.is_changed(old_top))]
         for old_folder, new_folder, is_touched in folders:
             trio.from_thread.check_cancelled()
             names = os.listdir(old_folder) if os.access(old_folder, os.R_OK | os.X_OK) else []
-            if is_touched and deletes and not is_layer:
+            before = _LONG_AGO if is_built and is_touched else new_folder.lstat().st_mtime_ns
+            if is_touched and not (is_built or is_layer):
                 for deleted in set(os.listdir(new_folder)).difference(names):
                     remove(new_folder / deleted)
             for name in names:
@@ -93,13 +77,14 @@ class Carrier:
                 is_new = self.is_changed(old) or (is_touched and not os.path.lexists(new))
                 if is_new and not _are_folders(old, new):
                     remove(new)
-                    self._copy(old, new, with_whiteouts=is_layer and deletes)
+                    self._copy(old, new, with_whiteouts=is_layer and not is_built)
+                    set_mtime(new, _LONG_AGO)
                 if _are_folders(old, new):
                     folders.append((old, new, is_new))
-            copy_mtime(old_folder, new_folder)
+            set_mtime(new_folder, before)
 
     def _copy(self, old: Path, new: Path, *, with_whiteouts: bool) -> None:
-        mode, self.has_copied = old.lstat().st_mode, True
+        mode = old.lstat().st_mode
         if stat.S_ISDIR(mode):
             new.mkdir()
             if with_whiteouts and _OPAQUE in os.listxattr(old):

@@ -48,7 +48,7 @@ def find_dependencies(root: Path, snapshot: Snapshot, more: Sequence[str]) -> li
 
 
 def lend(root: Path, tree: Path, dependencies: Sequence[bytes]) -> list[bytes]:
-    """Returns those whose place in the tree was free."""
+    """Link each of the user's `dependencies` into `tree`, and list those whose place was free."""
     # Outermost first: pnpm links a workspace package's needs into the root's folder.
     sources = {p: under(root, p).resolve() for p in sorted(dependencies, key=_depth)}
     modules = [sources[path] for path in sources if os.path.basename(path) == b"node_modules"]

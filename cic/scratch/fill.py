@@ -82,7 +82,7 @@ async def fill(
         )
         return Copy(is_live=True)
 
-    checkout, changed, refs, empty = await together(
+    checkout, changed, refs, to_make = await together(
         lambda: check_out(scratch, start.repository, start.shadow, files),
         lambda: changed_since_matched(scratch, start),
         lambda: list_refs(start.repository),
@@ -91,16 +91,15 @@ async def fill(
     unmatched = await match_mtimes(scratch, start, files, checkout, changed)
     scratch.manifest.write_bytes(join(checkout.paths))
     copy, stand_ins, excluded = await in_thread(
-        _add_extras, scratch, start, mode, can_edit, text, empty
+        _add_extras, scratch, start, mode, can_edit, text, to_make
     )
     filled = [*checkout.paths, *(path + b"/" for path in copy.large)]
     await in_thread(match_folders, start.root, scratch.tree, filled, unmatched)
-    newer = unmatched.files
     if start.changes_from:
         layers = copy.large if mode == "mounted" else ()
-        newer = [*await in_thread(carry_over, start, scratch, layers), *newer]
+        await in_thread(carry_over, start, scratch, layers)
     # Last, so that these are newer than every folder that was written in.
-    await in_thread(touch_in_order, (under(scratch.tree, path) for path in newer))
+    await in_thread(touch_in_order, (under(scratch.tree, path) for path in unmatched.files))
     await make_git_dir(
         scratch,
         start,
@@ -124,11 +123,13 @@ async def _empty_folders(start: Start) -> list[bytes]:
     is_withheld = inside_any(start.withheld, start.root)
 
     def inside(name: bytes) -> list[bytes]:
-        found = []
-        for folder, _, files in os.walk(top := bytes(under(start.root, name))):
-            if files:
-                return []
-            found.append(name + folder[len(top) :])
+        found = [name]
+        for folder in found:
+            with contextlib.suppress(OSError), os.scandir(under(start.root, folder)) as entries:
+                for entry in entries:
+                    if not entry.is_dir(follow_symlinks=False):
+                        return []
+                    found.append(b"%s/%s" % (folder, os.fsencode(entry.name)))
         return [path for path in found if not is_withheld(path)]
 
     listed = await index.untracked(start.shadow.git, "--directory")
@@ -168,9 +169,9 @@ def _add_extras(
     mode: ScratchMode,
     can_edit: bool,
     text: str,
-    empty: list[bytes],
+    to_make: list[bytes],
 ) -> tuple[Copy, list[bytes], list[bytes]]:
-    """Add what git does not hold, such as the folders in `empty`.
+    """Add what git does not hold, and make the empty folders in `to_make`.
 
     Also returns the stand-ins, and the names for git to ignore.
     """
@@ -217,10 +218,13 @@ def _add_extras(
         copy.codex_folders = [*map(os.fsdecode, real_folders)]
         added += linked
     placed = [*done.copied, *copy.large]
-    for path in empty:
-        if is_folder(under(tree, path).parent) and not os.path.lexists(under(tree, path)):
-            under(tree, path).mkdir()
-            placed += [] if can_edit else [path]
+    made: set[bytes] = set()
+    for path in to_make:
+        if os.path.dirname(path) in made or is_folder(under(tree, path).parent):
+            with contextlib.suppress(OSError):  # Its place may be taken, or its name too long.
+                under(tree, path).mkdir()
+                made.add(path)
+    placed += [] if can_edit else sorted(made)
     folders = [p for p in placed if is_folder(under(tree, p)) and not p.endswith(b"__pycache__")]
     copy.writable = sorted(folders, key=partial(_distance, start))[:_MOST_WRITABLE]
     gitfiles = [path + b"/.git" for path in start.snapshot.submodules]

@@ -109,7 +109,7 @@ def lay_out_for_codex(path: Path, repository: Repository, refs: bytes) -> None:
     lay_out(path, repository)
     with (path / "config").open("ab") as config:
         config.write(config_text(_FOR_CODEX | {"user": identity(repository.config)}))
-        config.write(config_text(_tracking(repository.config)))
+        config.write(config_text(_upstreams_and_submodules(repository.config)))
     with (path / "info/attributes").open("ab") as attributes:
         attributes.write(b"* -filter\n")
     (path / "packed-refs").write_bytes(re.sub(rb"(?m)^.", b"", refs))
@@ -118,7 +118,7 @@ def lay_out_for_codex(path: Path, repository: Repository, refs: bytes) -> None:
         (path / "HEAD").write_bytes(b"ref: %s\n" % current[1])
 
 
-def _tracking(config: dict[str, str]) -> dict[str, dict[str, str]]:
+def _upstreams_and_submodules(config: dict[str, str]) -> dict[str, dict[str, str]]:
     """Give each branch's upstream, and say which submodules are in use, with no URL."""
     sections = {}
     for key, value in config.items():

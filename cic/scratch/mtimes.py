@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from cic.base.files import remove
+from cic.base.files import remove, set_mtime
 from cic.base.paths import under
 from cic.base.tasks import in_thread
 from cic.git import index
@@ -87,8 +87,7 @@ def oldest_first(root: Path, paths: Iterable[bytes]) -> list[bytes]:
 
 def copy_mtime(source: bytes | Path, target: bytes | Path) -> None:
     """Give a filled folder its source's time: it can be a build's target, as `dist` often is."""
-    moment = _mtime(source)
-    os.utime(target, ns=(moment, moment), follow_symlinks=False)
+    set_mtime(target, _mtime(source))
 
 
 def _mtime(path: bytes | Path) -> int:

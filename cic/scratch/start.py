@@ -47,7 +47,7 @@ class Start(FolderStart):
     # Another copy's slot, whose changes to the user's ignored folders this one takes over.
     changes_from: Path | None = None
     # Whether that copy could download, so that its caches and environments are taken over too.
-    has_downloads: bool = False
+    could_download: bool = False
 
     @property
     def untracked(self) -> list[str]:

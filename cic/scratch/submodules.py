@@ -55,7 +55,7 @@ async def add_submodules(scratch: Scratch, start: Start, git_dir: Path, commit: 
             if not commit:
                 await index.set_entries(git, snapshot.staged)
                 await add_unfinished(git, snapshot)
-            if head != repository.head:  # With no lock to be had, git can check nothing out.
+            if head != repository.head:  # A checkout then fails, as it cannot lock the index.
                 own.chmod(0o555)
             (folder / ".git").write_bytes(b"gitdir: %s\n" % os.fsencode(git_dir / name))
 

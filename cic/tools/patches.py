@@ -184,7 +184,7 @@ async def _latest(call: Call, request: ApplyWords) -> str:
     records = await in_thread(store.records)
     adopted = await adopt_strays(call, here, records)
     times: dict[str, tuple[bool, float]] = {}
-    empty: list[float] = []  # When each delegate started that made no patch.
+    patchless: list[float] = []  # When each delegate started that made no patch.
     for record in records:
         job = store.folder(record.patch_job_id)
         if not repository or record.state == "running":
@@ -199,17 +199,19 @@ async def _latest(call: Call, request: ApplyWords) -> str:
             if is_here or shares_objects(job, repository):
                 times[job.job_id] = (is_here, record.started_at)
         elif record.meta.tier == "propose" and patch_state(job) == "none" and not record.attempt_of:
-            empty += [record.started_at] * (record.project == str(repository.root))
+            patchless += [record.started_at] * (record.project == str(repository.root))
     if not times:
         lack = "cic has applied no patch" if request.undo else "No patch is pending"
         raise Failure("no_patch", f"{lack} in {here}.", field="job_id")
     job_id = max(times, key=times.__getitem__)
     if not request.undo:
-        _refuse_doubtful(store.folder(job_id), is_outdated=times[job_id][1] < max(empty, default=0))
+        _require_id_if_in_doubt(
+            store.folder(job_id), is_outdated=times[job_id][1] < max(patchless, default=0)
+        )
     return job_id
 
 
-def _refuse_doubtful(job: JobFolder, *, is_outdated: bool) -> None:
+def _require_id_if_in_doubt(job: JobFolder, *, is_outdated: bool) -> None:
     """Ask for the id of a patch that `cic watch && cic apply` cannot have meant."""
     doubt = "The newest delegate made no patch." if is_outdated else ""
     with contextlib.suppress(Failure):  # The apply itself reports a damaged job.

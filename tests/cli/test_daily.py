@@ -74,6 +74,20 @@ def test_a_reviews_paths_start_in_the_current_folder_or_else_at_the_root(world, 
     assert (size["files_changed"], size["lines_added"]) == (files, files + has_the_roots)
 
 
+@pytest.mark.parametrize("word", [".", "./*.tsx", "page.tsx"])
+def test_the_current_folders_name_is_no_glob(world, word):
+    write(world.repo, {"app/[id]/page.tsx": "one\n", "app/i/page.tsx": "two\nlines\n"})
+    done = world.cic("review", "--dry-run", "--json", word, cwd=world.repo / "app/[id]")
+
+    assert json.loads(done.stdout)["context_summary"]["lines_added"] == 1
+
+
+def test_a_review_in_a_deleted_folder_is_an_error(world):
+    done = world.run("sh", "-c", 'mkdir x; cd x; rmdir ../x; "$0" review .', CIC, check=False)
+
+    assert (done.returncode, b"invalid_workspace_root" in done.stderr) == (2, True)
+
+
 @pytest.mark.parametrize("later", [False, True], ids=["failed verify", "a later run with no patch"])
 def test_apply_asks_for_the_id_of_a_patch_that_may_not_be_meant(world, later):
     check = [] if later else ["--verify", "false"]

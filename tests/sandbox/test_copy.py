@@ -277,6 +277,21 @@ def test_a_patch_that_undoes_the_users_uncommitted_work_says_so(world, in_proces
     assert model.was_sent("not the user's own")
 
 
+def test_undone_work_is_named_in_a_submodule_but_not_where_it_was_moved(world, in_process_server):
+    world.run("sh", "-ec", f"{SUBMODULE}; echo mine > sub/mine; echo notes > notes")
+    result = ask(in_process_server(), "codex_delegate", "rm sub/mine sub/x; mv notes kept")
+
+    assert result["notes"] == ["The patch undoes your uncommitted work in sub/mine."]
+
+
+def test_empty_folders_of_any_depth_do_no_harm(world, in_process_server):
+    world.run("mkdir", "-p", "d/" * 1100)
+    try:
+        assert ask(in_process_server(), "codex_delegate", ": > new")["patch"]["files"] == ["new"]
+    finally:
+        world.run("rm", "-r", "d")
+
+
 def test_a_folder_that_became_a_link_gets_no_dependencies(world, in_process_server):
     world.commit({".gitignore": "node_modules\n", "web/a": ""})
     write(world.repo, {"web/node_modules/p/index.js": ""})

@@ -175,6 +175,27 @@ def test_no_pass_rests_on_an_edit_that_the_patch_lacks(world, in_process_server,
     assert result["verification"]["exit_code"] == 2
 
 
+def test_the_users_stale_object_file_is_rebuilt_though_codex_rebuilt_its_own(
+    world, in_process_server
+):
+    rules = "test: work/app\n\tgrep good $<\nwork/app: b.o\n\tcp $< $@\nb.o: b.c\n\tcp $< $@\n"
+    world.commit({".gitignore": "work\n*.o\n", "Makefile": rules, "b.c": "good\n"})
+    world.run("sh", "-c", "mkdir work; make; sleep 0.02; echo evil > b.c")
+    result = ask(in_process_server(), "codex_delegate", "make; echo two > a.txt", verify="make")
+
+    assert result["verification"]["exit_code"] == 2
+
+
+@mounted_only
+def test_packages_are_not_installed_again_because_codex_wrote_among_them(world, in_process_server):
+    rules = "node_modules: package.json\n\tfalse\n"
+    world.commit({".gitignore": "node_modules\n", "Makefile": rules, "package.json": "{}"})
+    write(world.repo, {"node_modules/p/index.js": ""})
+    result = ask(in_process_server(), "codex_delegate", ": > node_modules/.cache", verify="make")
+
+    assert result["verification"]["passed"]
+
+
 def test_stale_output_that_codex_deleted_is_there_for_verify(world, in_process_server):
     world.commit({".gitignore": "dist\n"})
     write(world.repo, {"dist/stale": "", "dist/other": ""})

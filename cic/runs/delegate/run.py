@@ -86,7 +86,7 @@ class Delegate(RunKind[DelegateRequest]):
         copy = await job.open_sandbox(self._start, self._commit, self._baseline.revises)
         thread = job.new_thread(copy, None)
         if request.verify:
-            start = replace(self._start, has_downloads=bool(env.settings.allow_hosts))
+            start = replace(self._start, could_download=bool(env.settings.allow_hosts))
             self._verifier = Verifier(request.verify, request.max_repairs, start)
         verifier = self._verifier
         prompt = delegate_prompt(request.task or CONTINUE, self._facts, request.verify)
