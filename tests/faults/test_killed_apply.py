@@ -13,7 +13,7 @@ from tests.support.world import write
 
 # The command, which kills itself before its Nth rename, link or deletion of a replaced file.
 DYING = """
-import os, signal, sys
+import os, signal, sys, threading
 from cic.cli.entry import main
 
 left, here = int(sys.argv.pop(1)), os.getcwd() + "/"
@@ -28,6 +28,7 @@ def count(event, arguments):
             os.kill(os.getpid(), signal.SIGKILL)
         left -= 1
 
+threading.settrace(None)  # With an audit hook, coverage's tracer can kill a thread as it starts.
 sys.addaudithook(count)
 main()
 """

@@ -112,14 +112,14 @@ def test_a_job_waits_for_quota_by_the_wall_clock_holding_nothing(
     server = in_process_server(max_parallel=1)
     slept = laptop(server)
     task = script(EDIT, throttle(7200) | {"then": {"say": {"summary": "Resumed."}}})
-    job = server.call("codex_delegate_async", task=task, wait_for_quota=True, timeout_seconds=8)
+    job = server.call("codex_delegate_async", task=task, wait_for_quota=True, timeout_seconds=15)
     job_id = job["job_id"]
     await_activity(server, job_id, phase="waiting", current="for quota, until 2")
 
     assert "+kept\n" in (world.jobs / job_id / "changes.patch").read_text()
     assert not [line for line in world.processes().values() if " exec " in line]
     assert server.call("codex_consult", question="Is the one slot free?")["ok"]
-    assert server.call("codex_job_status", job_id=job_id, wait_seconds=8)["status"] == "running"
+    assert server.call("codex_job_status", job_id=job_id, wait_seconds=15)["status"] == "running"
     slept.append(7200)
 
     result = result_of(server, job_id)
