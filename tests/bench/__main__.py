@@ -39,11 +39,10 @@ def plugin_first_start():
 
 
 def leave_the_network():
-    """Start again with only loopback, where the system allows it."""
-    inside = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    if not subprocess.call([*inside, "true"]):
-        os.environ["CIC_BENCH_INSIDE"] = "1"
-        os.execvp("unshare", [*inside, sys.executable, "-m", "tests.bench", *sys.argv[1:]])
+    """Start again with only loopback."""
+    os.environ["CIC_BENCH_INSIDE"] = "1"
+    offline = HERE.with_name(".ci") / "offline"
+    os.execv(offline, [offline, sys.executable, "-m", "tests.bench", *sys.argv[1:]])
 
 
 def row(name, unit, figures, target):
