@@ -170,7 +170,8 @@ async def check_out(
     ):
         await git("read-tree", "--reset", "-u", commit)
     elif restored := join(touched - outdated):
-        await git("checkout-index", "--index", "--force", "-z", "--stdin", stdin=restored)
+        # The index is refreshed once they have their times.
+        await git("checkout-index", "--force", "-z", "--stdin", stdin=restored)
     return Checkout(split(manifest), touched | outdated if is_kept else None)
 
 

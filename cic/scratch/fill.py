@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,6 @@ from cic.base.files import remove, touch_in_order
 from cic.base.paths import holds, inside_any, is_checkout, is_within, real, shown, under
 from cic.base.tasks import in_thread, together
 from cic.contract.common import Omission, ScratchMode
-from cic.git import index
 from cic.git.command import join, split
 from cic.git.files import can_be_folder, is_file, is_folder
 from cic.scratch import start as limits
@@ -20,9 +20,10 @@ from cic.scratch.capture import CACHES, CODEX_FOLDERS
 from cic.scratch.carry_over import carry_over
 from cic.scratch.checkout import Scratch, check_out, empty_out
 from cic.scratch.dependencies import lend
+from cic.scratch.empty_folders import add_empty_folders
 from cic.scratch.git_dir import list_refs, make_git_dir
 from cic.scratch.ignored import Sorted, copy_small, is_output
-from cic.scratch.mtimes import changed_since_matched, match_folders, match_mtimes
+from cic.scratch.mtimes import changed_since_matched, folders_of, match_folders, match_mtimes
 from cic.scratch.start import FolderStart, Start
 from cic.scratch.submodules import add_submodules
 
@@ -82,19 +83,21 @@ async def fill(
         )
         return Copy(is_live=True)
 
-    checkout, changed, refs, to_make = await together(
+    checkout, changed, refs, outputs = await together(
         lambda: check_out(scratch, start.repository, start.shadow, files),
         lambda: changed_since_matched(scratch, start),
         lambda: list_refs(start.repository),
-        lambda: _empty_folders(start) if can_edit else _ignored_outputs(start),
+        lambda: _ignored_outputs(start, () if can_edit else _USUAL_OUTPUT),
     )
     unmatched = await match_mtimes(scratch, start, files, checkout, changed)
     scratch.manifest.write_bytes(join(checkout.paths))
     copy, stand_ins, excluded = await in_thread(
-        _add_extras, scratch, start, mode, can_edit, text, to_make
+        _add_extras, scratch, start, mode, can_edit, text, outputs
     )
-    filled = [*checkout.paths, *(path + b"/" for path in copy.large)]
-    await in_thread(match_folders, start.root, scratch.tree, filled, unmatched)
+    folders = await in_thread(folders_of, checkout.paths)
+    await in_thread(add_empty_folders, start, scratch.tree, folders)
+    folders |= folders_of(path + b"/" for path in copy.large)
+    await in_thread(match_folders, start.root, scratch.tree, folders, unmatched)
     if start.changes_from:
         layers = copy.large if mode == "mounted" else ()
         await in_thread(carry_over, start, scratch, layers)
@@ -118,29 +121,11 @@ async def fill(
     return copy
 
 
-async def _empty_folders(start: Start) -> list[bytes]:
-    """List the user's untracked folders that hold no file, each before those inside it."""
-    is_withheld = inside_any(start.withheld, start.root)
-
-    def inside(name: bytes) -> list[bytes]:
-        found = [name]
-        for folder in found:
-            with contextlib.suppress(OSError), os.scandir(under(start.root, folder)) as entries:
-                for entry in entries:
-                    if not entry.is_dir(follow_symlinks=False):
-                        return []
-                    found.append(b"%s/%s" % (folder, os.fsencode(entry.name)))
-        return [path for path in found if not is_withheld(path)]
-
-    listed = await index.untracked(start.shadow.git, "--directory")
-    tops = [name[:-1] for name in listed if name.endswith(b"/")]
-    return await in_thread(lambda: [path for name in tops for path in inside(name)])
-
-
-async def _ignored_outputs(start: Start) -> list[bytes]:
-    """List the usual output folders that git would ignore, at the root and where the user is."""
+async def _ignored_outputs(start: Start, names: Sequence[bytes]) -> list[bytes]:
+    """List the folders of these names that git would ignore, at the root and where the user is."""
     folders = {b"", os.fsencode(start.repository.prefix)}
-    request = join(b"./%s%s/" % (at, name) for at in folders for name in _USUAL_OUTPUT)
+    if not (request := join(b"./%s%s/" % (at, name) for at in folders for name in names)):
+        return []
     done = await start.shadow.git.attempt(
         "check-ignore", "--no-index", "-z", "--stdin", stdin=request
     )
@@ -169,12 +154,9 @@ def _add_extras(
     mode: ScratchMode,
     can_edit: bool,
     text: str,
-    to_make: list[bytes],
+    outputs: list[bytes],
 ) -> tuple[Copy, list[bytes], list[bytes]]:
-    """Add what git does not hold, and make the empty folders in `to_make`.
-
-    Also returns the stand-ins, and the names for git to ignore.
-    """
+    """Add what git does not hold. Also returns the stand-ins, and the names for git to ignore."""
     root, tree = start.root, scratch.tree
     withheld = start.withheld
     is_withheld = inside_any(withheld, root)
@@ -218,13 +200,10 @@ def _add_extras(
         copy.codex_folders = [*map(os.fsdecode, real_folders)]
         added += linked
     placed = [*done.copied, *copy.large]
-    made: set[bytes] = set()
-    for path in to_make:
-        if os.path.dirname(path) in made or is_folder(under(tree, path).parent):
-            with contextlib.suppress(OSError):  # Its place may be taken, or its name too long.
-                under(tree, path).mkdir()
-                made.add(path)
-    placed += [] if can_edit else sorted(made)
+    for path in outputs:
+        if is_folder(under(tree, path).parent) and not os.path.lexists(under(tree, path)):
+            under(tree, path).mkdir()
+            placed.append(path)
     folders = [p for p in placed if is_folder(under(tree, p)) and not p.endswith(b"__pycache__")]
     copy.writable = sorted(folders, key=partial(_distance, start))[:_MOST_WRITABLE]
     gitfiles = [path + b"/.git" for path in start.snapshot.submodules]

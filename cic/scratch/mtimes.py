@@ -61,20 +61,21 @@ async def match_mtimes(
         await git("add", "--refresh", "--", *(b":(literal)" + path for path in touched))
     theirs = await in_thread(oldest_first, start.root, {*unmatched} - different)
     patched = start.shadow.in_edit_order(different.intersection(unmatched))
-    return Unmatched([*theirs, *patched], _folders_of([*unmatched, *different]))
+    return Unmatched([*theirs, *patched], folders_of([*unmatched, *different]))
 
 
-def match_folders(root: Path, tree: Path, paths: Iterable[bytes], unmatched: Unmatched) -> None:
-    """Give the folders that hold `paths` the user's times, once they have been filled."""
+def match_folders(root: Path, tree: Path, folders: Iterable[bytes], unmatched: Unmatched) -> None:
+    """Give these folders the user's times, once they have been filled."""
     source, target = os.fsencode(root) + b"/", os.fsencode(tree) + b"/"
-    for folder in _folders_of(paths):
+    for folder in folders:
         if folder in unmatched.folders:
             os.utime(target + folder, follow_symlinks=False)
         else:
             copy_mtime(source + folder, target + folder)
 
 
-def _folders_of(paths: Iterable[bytes]) -> set[bytes]:
+def folders_of(paths: Iterable[bytes]) -> set[bytes]:
+    """List every folder that holds one of `paths`, at any depth."""
     found: set[bytes] = set()
     while paths := {path.rpartition(b"/")[0] for path in paths} - found - {b""}:
         found |= paths
