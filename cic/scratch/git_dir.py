@@ -28,6 +28,7 @@ _FOR_CODEX = {
 }
 _MOST_LISTED_BYTES = 100_000  # Past this, reading a whole tree is quicker than editing an index.
 _ABSENT = ("denied", "sparse", "submodule_not_checked_out")
+_PACKED_HEADER = b"# pack-refs with: \n"  # Git does without it, but .NET's own reader does not.
 _LISTING = "--format=%(HEAD)%(objectname) %(refname)"
 
 
@@ -112,7 +113,7 @@ def lay_out_for_codex(path: Path, repository: Repository, refs: bytes) -> None:
         config.write(config_text(_upstreams_and_submodules(repository.config)))
     with (path / "info/attributes").open("ab") as attributes:
         attributes.write(b"* -filter\n")
-    (path / "packed-refs").write_bytes(re.sub(rb"(?m)^.", b"", refs))
+    (path / "packed-refs").write_bytes(_PACKED_HEADER + re.sub(rb"(?m)^.", b"", refs))
     # The user may have committed since the snapshot. HEAD then stays where it was, detached.
     if current := re.search(rb"(?m)^\*%s (.*)" % (repository.head or "").encode(), refs):
         (path / "HEAD").write_bytes(b"ref: %s\n" % current[1])

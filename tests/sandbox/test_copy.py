@@ -299,6 +299,13 @@ def test_a_folder_that_became_a_link_gets_no_dependencies(world, in_process_serv
     verified(in_process_server(), "ls web/a", "mkdir apps; git mv web apps; ln -s apps/web web")
 
 
+def test_packed_refs_have_the_header_that_other_readers_of_git_need(in_process_server):
+    check = 'head -c 17 "$(git rev-parse --git-dir)/packed-refs"; git branch'
+    said = verified(in_process_server(), check)["verification"]["output_tail"]
+
+    assert said == "# pack-refs with:* main\n"
+
+
 def test_a_commit_during_the_run_does_not_move_head_for_verify(world, in_process_server):
     head, meanwhile = world.git("rev-parse", "HEAD"), partial(world.commit, {"later": ""})
     look = "git rev-parse HEAD; git status -s"
