@@ -2,6 +2,7 @@
   name: Codex review
   description: Has Codex review the staged changes. Each run spends quota.
   language: python
+  language_version: python3.14
   entry: cic review --staged
   args: [--fail-on, high]
   pass_filenames: false

@@ -6,7 +6,7 @@ set -eu
 
 root=$(CDPATH='' cd "$(dirname "$0")/.." && pwd -P)
 data=${CLAUDE_PLUGIN_DATA:?must name the folder for the environment}
-key=$(printf %s "$root" | cat - "$root/pyproject.toml" | cksum)
+key=$(printf %s "$root" | cat - "$root/pyproject.toml" "$root/.python-version" | cksum)
 venv=$data/venv-${key%% *}
 
 # A subshell, so it finishes even if the host tires of waiting and ends this script.
@@ -22,7 +22,7 @@ install() (
   mkdir -p "$data"
   build=$(mktemp -d "$data/build.XXXXXX")
   trap 'rm -rf "$build"' EXIT
-  uv venv --quiet --no-project --allow-existing --python '>=3.11' "$build"
+  uv venv --quiet --no-project --allow-existing --python "$(cat .python-version)" "$build"
   # uv writes a lock file beside the project, and the host may keep this folder read-only.
   mkdir "$build/project"
   ln -s "$root/pyproject.toml" "$root/README.md" "$root/LICENSE" "$root/cic" "$build/project"

@@ -1,13 +1,11 @@
 import json
 import random
-import re
 import sysconfig
 import time
 from pathlib import Path
 
 import pytest
 
-import cic
 from cic.secrets.redact import MARKER, printable, redact, redact_diff, sanitize
 from tests.bench import redaction as bench
 
@@ -284,11 +282,3 @@ def test_sanitize_cuts_only_what_is_too_long():
 def test_sanitize_shows_no_piece_of_a_secret_where_it_stops_reading():
     for pad in range(16_740, 16_800):
         assert TOKEN[:6] not in sanitize("\x00" * pad + TOKEN + " more" * 50, 100)
-
-
-def test_no_pattern_repeats_a_group_possessively():
-    """Python before 3.11.5, which Debian 12 has, matches `(...)*+` wrongly, but not `(?>...)`."""
-    possessive = re.compile(r"\)(?:[*+?]|\{+[\d,]+\}+)\+")
-    sources = Path(cic.__file__).parent.rglob("*.py")
-
-    assert [path.name for path in sources if possessive.search(path.read_text())] == []

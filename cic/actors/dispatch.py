@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import trio
 
@@ -31,7 +31,6 @@ from cic.store.folder import not_found
 from cic.store.records import Record
 
 log = logging.getLogger(__name__)
-R = TypeVar("R")
 
 MAX_WAITING = 128
 _CANCEL_WAIT_SECONDS = GRACE_SECONDS + 10
@@ -109,7 +108,8 @@ class DispatchActor:
             case Fetch(record):
                 return await self._fetch(record)
             case Consume(record, is_delivered_whole):
-                return await self._consume(record, is_delivered_whole)
+                await self._consume(record, is_delivered_whole)
+                return None
             case ListJobs():
                 return await self._list()
             case Shutdown():
@@ -119,7 +119,7 @@ class DispatchActor:
                 return None
         raise TypeError(message)
 
-    async def _ask_job(self, job_id: str, message: Message[R]) -> R | None:
+    async def _ask_job[R](self, job_id: str, message: Message[R]) -> R | None:
         """Ask the job's actor. Returns None if no actor of this process owns the job."""
         with contextlib.suppress(Gone):
             if mailbox := self._live.get(job_id):

@@ -8,18 +8,17 @@ usually on disk, where no restart would cure it.
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 import trio
 
 from cic.contract.errors import Failure, store_failure
 
 log = logging.getLogger(__name__)
-R = TypeVar("R")
 _NO_REPLY: Any = object()
 
 
-class Message(Generic[R]):
+class Message[R]:
     """Base of the frozen dataclasses that actors accept; R is the type of the reply."""
 
 
@@ -49,7 +48,7 @@ class Mailbox:
         # Unbuffered, so that no request can be left in the channel when the actor ends.
         self._send, self._receive = trio.open_memory_channel[_Request](0)
 
-    async def ask(self, message: Message[R]) -> R:
+    async def ask[R](self, message: Message[R]) -> R:
         """Send a message and return the reply.
 
         Cancelling this cancels the handler, but a reply that it finished anyway is returned.

@@ -52,11 +52,13 @@ class RateLimitActor:
     async def handle(self, message: Message[object]) -> object:
         match message:
             case RecordQuota(account, quota):
-                return self._record(account, quota)
+                self._record(account, quota)
+                return None
             case GetRateLimit(refresh):
                 return await self._report(refresh)
             case WaitForQuota(until):
-                return await self._wait(until)
+                await self._wait(until)
+                return None
         raise TypeError(message)
 
     async def _wait(self, until: float) -> None:

@@ -2,7 +2,6 @@
 
 import resource
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 import trio
 
@@ -13,12 +12,10 @@ from cic.actors.services import Services
 from cic.actors.status import StatusActor
 from cic.actors.worktree import WorktreeActor
 
-T = TypeVar("T")
-
 _OPEN_FILES = 4096  # macOS starts at 256, and every waiting job holds a lock.
 
 
-async def supervise(services: Services, front: Callable[[], Awaitable[T]]) -> T:
+async def supervise[T](services: Services, front: Callable[[], Awaitable[T]]) -> T:
     """Run `front`, the MCP server or a CLI command, and return once the last job has ended."""
     _allow_many_open_files()
     crash, explain = None, services.store.failure_for

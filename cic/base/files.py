@@ -135,7 +135,7 @@ class FileLock:
             # The last holder may have deleted the file after it was opened here.
             if os.path.samestat(os.fstat(descriptor), os.stat(path)):
                 return cls(descriptor)
-        except (BlockingIOError, FileNotFoundError):
+        except BlockingIOError, FileNotFoundError:
             pass
         except OSError:
             os.close(descriptor)

@@ -1,15 +1,13 @@
 """Remembering answers that are slow to get."""
 
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Generic, TypeVar
 
 import trio
 
-T = TypeVar("T")
 _MOST_ENTRIES = 64
 
 
-class Memo(Generic[T]):
+class Memo[T]:
     """Askers of one key share one computation. A failure is not remembered."""
 
     def __init__(self, seconds: float = float("inf")) -> None:

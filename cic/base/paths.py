@@ -41,7 +41,7 @@ def is_within(folders: Iterable[bytes]) -> Callable[[bytes], bool]:
     return lambda name: bool(known) and enclosing(name, known) is not None
 
 
-def enclosing(name: AnyStr, folders: Container[AnyStr]) -> AnyStr | None:
+def enclosing[AnyStr: (bytes, str)](name: AnyStr, folders: Container[AnyStr]) -> AnyStr | None:
     """Find the outermost of `folders` that is or holds `name`, in time linear in its depth."""
     slash, end = b"/" if isinstance(name, bytes) else "/", -1
     while (end := name.find(slash, end + 1)) >= 0:

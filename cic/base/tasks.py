@@ -3,12 +3,11 @@
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import trio
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 
 @contextmanager
@@ -69,6 +68,6 @@ async def together(*calls: Callable[[], Awaitable[Any]]) -> list[Any]:
     return results
 
 
-async def in_thread(function: Callable[..., T], *arguments: object) -> T:
+async def in_thread[T](function: Callable[..., T], *arguments: object) -> T:
     """Keep disk and CPU work off the event loop."""
     return await trio.to_thread.run_sync(function, *arguments)

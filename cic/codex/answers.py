@@ -4,11 +4,9 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, get_args
 
 from cic.contract.common import Confidence, Finding, Severity, Verdict
-
-T = TypeVar("T")
 
 CODE_FENCE = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL)
 _LAST_BLOCK = "\n```json"
@@ -56,7 +54,7 @@ def parse_answer(text: str, clean: Callable[[str], str]) -> ParsedAnswer:
         # The standard parser, because orjson cannot report a repeated key.
         fenced = CODE_FENCE.fullmatch(fence.lstrip() + rest if is_after_words else text)
         parsed = json.loads(fenced[1] if fenced else text, object_pairs_hook=merge_repeats)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return ParsedAnswer(shown, "prose" if text else "blank", shown)
     if not isinstance(parsed, dict):
         return ParsedAnswer(shown, "other_json", shown)
@@ -68,7 +66,7 @@ def parse_answer(text: str, clean: Callable[[str], str]) -> ParsedAnswer:
         value = parsed.get(name) or []
         return value if isinstance(value, list) else [value]
 
-    def first(name: str, listed: list[T]) -> list[T]:
+    def first[T](name: str, listed: list[T]) -> list[T]:
         if len(listed) > _MOST_ITEMS:
             flaws.append(f"Only the first {_MOST_ITEMS} of {len(listed)} {name} are listed.")
         return listed[:_MOST_ITEMS]
@@ -99,7 +97,7 @@ def _finding(item: Any) -> Finding | None:
     try:
         given = {name: value for name, value in item.items() if value is not None}
         finding = Finding.model_validate(given)
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         return None
     fits_json = all(abs(number or 0) < 2**53 for number in (finding.line, finding.line_end))
     return finding if fits_json else None

@@ -71,7 +71,7 @@ class Transcript:
             if line.startswith(b"{") and not self.has_ended:
                 try:
                     self._take(orjson.loads(line))
-                except (ValueError, TypeError, KeyError, AttributeError):
+                except ValueError, TypeError, KeyError, AttributeError:
                     continue  # Cut short, or a shape from another release.
                 count += 1
         return count, self._steps

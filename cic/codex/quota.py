@@ -29,7 +29,7 @@ class Quota(Model):
         """From a rollout file's `rate_limits`, or the app server's `rateLimits`."""
         try:
             return cls._parse(_snake_case(limits), as_of)
-        except (ValueError, TypeError, AttributeError):
+        except ValueError, TypeError, AttributeError:
             return None
 
     @classmethod

@@ -16,8 +16,6 @@ API does, it answers 400 to an output schema that is not strict; with `refuses_s
 `requests` keeps every request body: all that would have left the machine.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import re

@@ -60,7 +60,7 @@ async def read_setup(
         raise failure
     try:
         return _distil(build, replies, {name.casefold() for name in kept_servers}, layered)
-    except (ValueError, TypeError, KeyError, AttributeError):
+    except ValueError, TypeError, KeyError, AttributeError:
         message = "Codex's report of its config is unreadable, so the pins cannot be checked."
         raise Failure("cli_contract_changed", message) from None
 

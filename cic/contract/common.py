@@ -63,7 +63,7 @@ class Usage(Model):
     cached_input_tokens: int = 0  # The part of the input that was cached.
     total_tokens: int = 0  # Input plus output.
 
-    def plus(self, other: "Usage", sign: int = 1) -> "Usage":
+    def plus(self, other: Usage, sign: int = 1) -> Usage:
         return Usage(**{name: max(0, own + sign * getattr(other, name)) for name, own in self})
 
 

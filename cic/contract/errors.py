@@ -235,7 +235,7 @@ class Failure(Exception):
             **more,
         )
 
-    def adding(self, sentence: str) -> "Failure":
+    def adding(self, sentence: str) -> Failure:
         """Return this failure with one more sentence in its message."""
         longer = Failure(self.error.code, f"{self.error.message} {sentence}")
         longer.error = self.error.replace(message=longer.error.message)

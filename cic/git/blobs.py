@@ -2,17 +2,15 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 from cic.base.tasks import in_thread, together
 from cic.git.command import Git
 
-T = TypeVar("T")
-
 _BLOCK = 2**18
 
 
-async def scan_blobs(
+async def scan_blobs[T](
     git: Git, oids: Iterable[bytes], visit: Callable[[bytes, Iterator[bytes]], T]
 ) -> dict[bytes, T]:
     """`visit(oid, blocks)` of each blob that this clone has. It runs in a thread."""

@@ -18,10 +18,10 @@ class Entry(NamedTuple):
     mode: bytes
     oid: bytes
 
-    def removed(self) -> "Entry":
+    def removed(self) -> Entry:
         return Entry(self.path, b"0", b"0" * len(self.oid))
 
-    def or_none(self) -> "Entry | None":
+    def or_none(self) -> Entry | None:
         """None for the absent side of a creation or a deletion."""
         return self if int(self.mode) else None
 

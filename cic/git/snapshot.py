@@ -53,7 +53,7 @@ class Snapshot:
     # Submodules and sparse paths, where an `as_seen` tree differs from HEAD with no edit made.
     reshaped: list[bytes] = field(default_factory=list)
     # The submodules that an `as_seen` tree holds as plain folders, and their own snapshots.
-    submodules: dict[bytes, tuple[Repository, "Snapshot"]] = field(default_factory=dict)
+    submodules: dict[bytes, tuple[Repository, Snapshot]] = field(default_factory=dict)
     # Clean/smudge drivers that only a submodule's own config may define.
     submodule_filters: list[str] = field(default_factory=list)
     # The rest is listed only `to_send`. Secret files whose local edits were left out:
@@ -68,7 +68,7 @@ class Snapshot:
     overlooked: list[bytes] = field(default_factory=list)
     edited_under_filter: set[bytes] = field(default_factory=set)
 
-    def absorb(self, prefix: bytes, inner: "Snapshot") -> None:
+    def absorb(self, prefix: bytes, inner: Snapshot) -> None:
         self.untracked += [prefix + path for path in inner.untracked]
         self.ignored += [prefix + path for path in inner.ignored]
         self.left_out |= {prefix + path: reason for path, reason in inner.left_out.items()}

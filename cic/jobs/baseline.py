@@ -58,7 +58,7 @@ class Baseline(Model):
     def load(cls, folder: JobFolder) -> Self | None:
         try:
             return cls.model_validate(orjson.loads(folder.baseline_path.read_bytes()))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
 
     def save(self, folder: JobFolder, *, durable: bool = False) -> None:

@@ -34,7 +34,7 @@ class Completion(Enum):
     ALL = auto()
 
     @classmethod
-    def of(cls, completed: Sequence[bool]) -> "Completion":
+    def of(cls, completed: Sequence[bool]) -> Completion:
         """Judge a job by whether each of its threads has completed."""
         if not any(completed):
             return cls.NONE

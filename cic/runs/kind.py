@@ -1,7 +1,7 @@
 """The base of consult, review and delegate: what a job needs from its run kind."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from cic.base.tasks import in_thread
 from cic.codex.answers import ParsedAnswer, parse_answer
@@ -14,10 +14,8 @@ from cic.jobs.env import JobEnv
 from cic.jobs.state import Completion
 from cic.jobs.thread import Thread
 
-Q = TypeVar("Q", bound=RunRequest)
 
-
-class RunKind(ABC, Generic[Q]):
+class RunKind[Q: RunRequest](ABC):
     """One job's work, in three steps. Only `perform` spends."""
 
     tool: ClassVar[str]

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import trio
 
@@ -21,8 +21,6 @@ from cic.codex.setup import Setup, read_setup
 from cic.config import Settings
 from cic.contract.common import Isolation, Model
 from cic.store.store import Store
-
-M = TypeVar("M", bound=Model)
 
 # A version manager's shim stays the same file when the codex behind it changes.
 _VERSION_SECONDS = 60
@@ -94,7 +92,7 @@ class Checks:
             lambda: read_setup(build, env, cwd, self.settings.mcp_servers, self.profile(isolation)),
         )
 
-    async def remembered(
+    async def remembered[M: Model](
         self, kind: type[M], key: object, compute: Callable[[], Awaitable[M]]
     ) -> M:
         """Give the answer for `key`, computing it at most once an hour. A failure is not kept."""
@@ -109,7 +107,7 @@ class Checks:
         answer: M = self.recall(kind, key) or await self._under_way.get(file, recall_or_compute)
         return answer
 
-    def recall(self, kind: type[M], key: object) -> M | None:
+    def recall[M: Model](self, kind: type[M], key: object) -> M | None:
         file = self._file(kind, key)
         with contextlib.suppress(ValueError):
             return kind.model_validate_json(read_or_empty(file)) if _is_fresh(file) else None

@@ -35,7 +35,7 @@ _EXTENSIONS = (
 _BACKUP = r"(?:\.(?:\d+\.)?(?:backup|bak|old|orig|local|json)|~)?"
 
 _SECRET = re.compile(
-    r"(?>(?:.*/)?)(?:"
+    r"(?:.*/)?+(?:"
     + "|".join(_NAMES)
     + rf"|.*\.(?:(?:{_EXTENSIONS}){_BACKUP}|(?P<pem>pem|key)(?:\.(?:bak|old|orig))?)"
     + rf"|(?=.*\.{_DATA}\Z)(?:.*[._-])?(?:{_DATA_NAME})"

@@ -78,7 +78,7 @@ class JobFolder:
     def temp(self) -> Path:
         return self.path / "tmp"
 
-    def sibling(self, job_id: str) -> "JobFolder":
+    def sibling(self, job_id: str) -> JobFolder:
         """Give the folder of another job of the same store."""
         return JobFolder(self.path.with_name(job_id))
 
@@ -213,7 +213,7 @@ class JobFolder:
     def read_result(self) -> Outcome:
         try:
             return Outcome.parse(self._read("result.json"))
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise self._damaged("result.json", "is not a result") from None
 
     def is_from_another_release(self) -> bool:

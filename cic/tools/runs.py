@@ -1,7 +1,7 @@
 """Handlers of the tools that run Codex, and of their dry runs."""
 
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import trio
 
@@ -23,8 +23,6 @@ from cic.tools.moved import follow_move, followed_folder
 
 _STOPPING_SECONDS = 15  # For a job that has reached its deadline to store its work.
 
-Q = TypeVar("Q", bound=Isolated)
-
 
 def _describe_call(
     call: Call, kind: type[RunKind[Any]], request: Isolated, workspace: str | None
@@ -34,7 +32,7 @@ def _describe_call(
     call.resolve_workspace(workspace)
 
 
-async def _with_patch_resolved(call: Call, request: Q) -> Q:
+async def _with_patch_resolved[Q: Isolated](call: Call, request: Q) -> Q:
     """Make a review's `patch_of` the full id of a job that has ended, and work where it did."""
     if not (isinstance(request, ReviewTarget) and request.patch_of):
         return request

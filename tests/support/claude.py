@@ -21,7 +21,15 @@ CLAUDE = str(Path(importlib.util.find_spec("claude_agent_sdk").origin).parent / 
 PREFIX = "mcp__plugin_codex_codex__"
 HOST_KEY = "key-of-the-host"
 
-_SHIPPED = (".claude-plugin", "plugin", "cic", "pyproject.toml", "README.md", "LICENSE")
+_SHIPPED = (
+    ".python-version",
+    ".claude-plugin",
+    "plugin",
+    "cic",
+    "pyproject.toml",
+    "README.md",
+    "LICENSE",
+)
 
 
 def copy_project(folder):

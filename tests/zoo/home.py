@@ -75,7 +75,8 @@ class Home:
             shutil.copy(tool, self.cic.parent)
         with tempfile.TemporaryDirectory() as wheels:
             self._install_step(
-                'uv build --wheel --python python3 --out-dir "$1" "$2"\n'
+                'export UV_PYTHON=$(cat "$2/.python-version")\n'
+                'uv build --wheel --out-dir "$1" "$2"\n'
                 'uv tool install --reinstall-package cic --compile-bytecode "$1"/*.whl',
                 self.path,
                 wheels,

@@ -95,7 +95,7 @@ def in_delegate(home, project, mode, *, limit, broken):
         result = json.loads(done.stdout)
         verification = result["verification"]
         run = _read(verification["exit_code"], verification["output_tail"])
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return Run(None, f"cic gave no verification:\n{done.stdout}{done.stderr}")
     if (used := result["meta"].get("scratch_mode") or mode) != mode:
         return Run(None, f"cic ran in {used} mode.")

@@ -64,7 +64,7 @@ class Delegate(RunKind[DelegateRequest]):
         await in_thread(self._recall_failed_check)
         self._facts += await in_thread(findings_to_fix, self.env, self.request.follow_up)
 
-    async def start_like(self, other: "Delegate") -> None:
+    async def start_like(self, other: Delegate) -> None:
         """Prepare with a copy of the snapshot that `other` has taken."""
         theirs, own = other._start.shadow, self.env.folder.shadow
         await in_thread(shutil.copytree, theirs.path, own)

@@ -19,7 +19,7 @@ class PassAnswer:
     earlier: list[Any] = field(default_factory=list)
 
     @classmethod
-    def parse(cls, text: str, clean: Callable[[str], str]) -> "PassAnswer":
+    def parse(cls, text: str, clean: Callable[[str], str]) -> PassAnswer:
         rest, earlier = split_off(text, "earlier_findings")
         parsed = parse_answer(rest, clean)
         parsed.text = parsed.text if rest is text else clean(text.strip())
@@ -38,7 +38,7 @@ def split_off(text: str, key: str) -> tuple[str, list[Any]]:
     fenced = CODE_FENCE.fullmatch(text.strip())
     try:
         whole = json.loads(fenced[1] if fenced else text, object_pairs_hook=as_object)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return text, []
     if not isinstance(whole, dict) or not isinstance(taken := whole.pop(key, None), list):
         return text, []

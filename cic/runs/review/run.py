@@ -230,7 +230,7 @@ class Review(RunKind[ReviewRequest]):
             await in_thread(past.save, env.folder)
         try:
             return await is_stale(past, JobEnv(env.settings, JobFolder(env.folder.temp), env.cwd))
-        except (Failure, OSError):
+        except Failure, OSError:
             notes.append("cic could not tell whether the code has changed, so it counts as stale.")
             return True
 

@@ -136,7 +136,7 @@ class _Sample:
     built_as: tuple[re.Pattern[bytes], ...]
 
     @classmethod
-    def of(cls, content: bytes) -> "_Sample":
+    def of(cls, content: bytes) -> _Sample:
         start = content[:_SAMPLE]
         return cls(_is_text(start), tuple(n for n, sign in _BUILT.items() if sign.search(start)))
 

@@ -99,7 +99,7 @@ def _named_value(text: str, link: re.Match[str], word: str) -> Span | None:
     if not secret:
         return None
     if end - start >= 256:
-        end = skip(r"(?>(?:[^\s\"'`\\]++|\\/)*)", text, end)
+        end = skip(r"(?:[^\s\"'`\\]++|\\/)*+", text, end)
     return start, end
 
 

@@ -27,8 +27,8 @@ PUBLIC_PREFIX = (
     r"(?i)(?:^|[_-])(?:sha\d*|md5|blake\w*|hash|digest|commit|rev|build|g?u?u?id|pub|pk|task|job|run"
     r"|req|resp|msg|call|toolu|chatcmpl|trace|user|org|file|cache|te?mp|data|table)[_-]"
 )
-TOKEN_REST = r"[\w-]*+(?>(?:\.[\w-]{16,}+){0,4})"
-JWT_REST = r"[\w-]*+(?>(?:\.{1,2}[\w-]{2,}+){0,4})"
+TOKEN_REST = r"[\w-]*+(?:\.[\w-]{16,}+){0,4}+"
+JWT_REST = r"[\w-]*+(?:\.{1,2}[\w-]{2,}+){0,4}+"
 
 # A name that holds one of these words, then what ties a value to it.
 WORDS = ("key", "token", "secret", "pass", "pw", "psk", "auth", "cred", "sig")
@@ -88,7 +88,7 @@ CREDENTIALS = (
 VALUE = r"""(?x)
     (?:[bru@]|br|rb)?(?P<quote>\\?["'`]|\"\"\"|''')(?!["'])
     (?:(?P<scheme>(?i:basic|bearer|token|bot|apikey|digest|negotiate))[ ])?
-    (?P<quoted>(?>(?:(?!(?P=quote))(?:\\[^\r\n]|[^\r\n])){1,256}))
+    (?P<quoted>(?:(?!(?P=quote))(?:\\[^\r\n]|[^\r\n])){1,256}+)
   | (?:(?P<bare_scheme>(?i:basic|bearer|token|bot|apikey|digest|negotiate))[ ])?
     (?P<bare>[^\s"'`\\]{1,256}+)
 """
@@ -113,7 +113,7 @@ PLACEHOLDER = (
     r"|^(?:none|null|true|false|undefined|required|optional|string|change_?me|\(?0x[0-9a-f]{1,8}[ul]*)$"
 )
 # A name, then perhaps the start of a call or subscript.
-EXPRESSION = r"[-&*!@:(\[{]{0,3}(?P<name>[A-Za-z_$][\w$]*+(?>(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*))"
+EXPRESSION = r"[-&*!@:(\[{]{0,3}(?P<name>[A-Za-z_$][\w$]*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*+)"
 # Code straight after an unquoted value, which a mask must not swallow.
 NEXT_STATEMENT = (
     r"[;&,][A-Za-z][A-Za-z_]+=|(?:;|&&|\|\|?)(?:[A-Z]?[a-z]+$|[.~]{0,2}/[a-z]|[a-z_.]{3,}[($])"
