@@ -10,13 +10,16 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
+from itertools import filterfalse
 from pathlib import Path
 
 from cic.base.files import read_or_empty
-from cic.base.paths import holds, home, outermost, real, under
+from cic.base.paths import holds, home, is_within, outermost, real, under
 from cic.base.tasks import in_thread
 from cic.codex.environment import codex_home
-from cic.codex.pins import Access
+from cic.codex.pins import GLOB_SYNTAX, Access
+from cic.codex.policy import policy_denials
+from cic.git.files import can_be_folder
 from cic.sandbox import bwrap
 from cic.sandbox.allow_list import SYSTEM
 from cic.sandbox.denials import host_sockets
@@ -116,6 +119,18 @@ def _linked_paths_to(root: Path) -> set[Path]:
     return {*outermost(at for at in normal if not holds(root, at) and real(at) == root)}
 
 
+def _make_denied_folders(root: Path, tree: Path, copy: Copy) -> None:
+    """Make a folder at each path that a policy denies and the copy lacks, for Codex to mount over.
+
+    Codex would make an empty file at the first missing name, which then looks like its own work.
+    """
+    is_mounted = is_within(copy.large)
+    for path in map(real, filterfalse(GLOB_SYNTAX.search, policy_denials(codex_home()))):
+        name = os.fsencode(os.path.relpath(path, root))
+        if holds(root, path) and not is_mounted(name) and can_be_folder(under(tree, name)):
+            under(tree, name).mkdir(parents=True, exist_ok=True)
+
+
 class _Plan:
     """The mounts to make, and the profile's entries over them."""
 
@@ -190,6 +205,8 @@ class _Plan:
             if not upper.is_dir():
                 (upper := scratch.written_over(path).parent).mkdir()
             self._overlay(under(root, path), upper, is_project=True)
+        if request.can_edit:
+            _make_denied_folders(root, scratch.tree, copy)
         opened = copy.codex_folders if request.can_edit else map(os.fsdecode, copy.writable)
         self.access |= {root / name: "write" for name in opened}
         if isinstance(request.start, Start):
