@@ -11,7 +11,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 import mcp_types as types
 import orjson
 import trio
-from mcp.server import Server
+from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPDeprecationWarning, MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
