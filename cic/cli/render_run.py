@@ -1,11 +1,10 @@
 """A run's result, or a dry run's plan, drawn for people."""
 
-import textwrap
 from collections.abc import Iterator, Sequence
 
 from cic.cli.render_outcome import check_lines, outcome_lines
 from cic.cli.render_review import confirmation_lines, earlier_lines, reviewed_lines
-from cic.cli.text import Line, duration, line, markdown, verbatim
+from cic.cli.text import Line, duration, labelled, line, markdown, verbatim
 from cic.cli.wording import for_people
 from cic.codex.rollout import open_command
 from cic.contract.budget import Envelope
@@ -20,10 +19,11 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _FILE_HEADERS = ("diff --git ", "--- a/", "+++ b/", "--- /dev/null", "+++ /dev/null")
 
 
-def listed(heading: str, items: Sequence[str]) -> Iterator[Line]:
+def listed(heading: str, items: Sequence[str], *, is_prose: bool = False) -> Iterator[Line]:
     if items:
         yield line((f"{heading}:", "bold"))
-        yield from (line(f"  {item}") for item in items[:_MOST_LISTED])
+        for item in items[:_MOST_LISTED]:
+            yield markdown(item, "  ") if is_prose else line(f"  {item}")
     if len(items) > _MOST_LISTED:
         yield line((f"  and {len(items) - _MOST_LISTED} more (--json lists them)", "dim"))
 
@@ -68,7 +68,9 @@ def answer_lines(envelope: Envelope) -> Iterator[Line]:
         yield line()
     yield from earlier_lines(envelope)
     for name in ("questions", "assumptions", "next_steps"):
-        yield from listed(name.replace("_", " ").capitalize(), envelope.get(name, ()))
+        yield from listed(
+            name.replace("_", " ").capitalize(), envelope.get(name, ()), is_prose=True
+        )
     yield from diff_lines(envelope.get("diff") or "")
     if envelope.get("diff"):
         yield line()
@@ -105,9 +107,11 @@ def _finding(finding: Envelope) -> Iterator[Line]:
             first, finding.get("line_end") or 0
         )
         yield verbatim((f"{'>' if is_meant else ' '}{row}", "" if is_meant else "dim"))
-    for name, label in (("evidence", "evidence"), ("risk", "risk"), ("recommendation", "fix")):
+    if finding["evidence"]:  # It quotes code, so it stays as typed.
+        yield labelled("  evidence ", finding["evidence"].strip())
+    for name, label in (("risk", "risk"), ("recommendation", "fix")):
         if finding[name]:
-            yield line((f"  {label:<9}", "dim"), textwrap.indent(finding[name], " " * 11).lstrip())
+            yield markdown(finding[name].strip(), f"  {label:<9}")
 
 
 def _patch(envelope: Envelope) -> Iterator[Line]:

@@ -11,7 +11,7 @@ from markdown_it.token import Token
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.markdown import Markdown, TableElement
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from cic.cli.text import Line, MarkdownLine, VerbatimLine
@@ -29,8 +29,7 @@ def draw_on_terminal(lines: Iterable[Line], stream: TextIO, *, may_page: bool) -
             text = Text.assemble(*line)
             if isinstance(line, MarkdownLine) and len(text) <= _MOST_MARKDOWN_CHARS:
                 _print(console, pending)
-                # A link's address is shown, since Codex chose its text. Tags are text too.
-                console.print(_markdown(text.plain))
+                console.print(_beside_its_label(line))
             elif isinstance(line, VerbatimLine):
                 pending.append(text)
             else:
@@ -62,7 +61,16 @@ class _Markdown(Markdown):
     elements = Markdown.elements | {"table_open": _WholeTable}
 
 
+def _beside_its_label(line: MarkdownLine) -> Table:
+    (label, style), (text, _) = line
+    grid = Table.grid(Column(no_wrap=True), Column(overflow="fold", ratio=1), expand=True)
+    prose = _markdown(text.replace("\n" + " " * len(label), "\n"))
+    grid.add_row(Text(label, style), prose)
+    return grid
+
+
 def _markdown(text: str) -> Markdown:
+    # A link's address is shown, since Codex chose its text.
     rendered = _Markdown(text, hyperlinks=False, code_theme="ansi_dark")
     # Parsed again with HTML off: rich drops whatever looks like a tag, such as `List<int>`.
     rendered.parsed = MarkdownIt("commonmark", {"html": False}).enable("table").parse(text)

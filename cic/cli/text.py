@@ -10,7 +10,7 @@ class VerbatimLine(Line):
 
 
 class MarkdownLine(Line):
-    """Codex's prose, which a terminal renders."""
+    """A label, then Codex's prose, which a terminal renders."""
 
 
 _UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
@@ -25,8 +25,13 @@ def verbatim(*parts: str | tuple[str, str]) -> Line:
     return VerbatimLine(line(*parts))
 
 
-def markdown(text: str) -> Line:
-    return MarkdownLine(line(text))
+def labelled(label: str, text: str) -> Line:
+    """Hang `text` under the end of its label."""
+    return line((label, "dim"), text.replace("\n", "\n" + " " * len(label)))
+
+
+def markdown(text: str, label: str = "") -> Line:
+    return MarkdownLine(labelled(label, text))
 
 
 def duration(seconds: float) -> str:

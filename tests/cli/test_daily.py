@@ -7,6 +7,7 @@ import pytest
 
 from cic.cli.wording import for_people
 from cic.codex.scripted_model import script
+from tests.support.reviews import answering, finding
 from tests.support.stored_jobs import stored_delegate
 from tests.support.terminal import Terminal
 from tests.support.world import CIC, until, write
@@ -49,6 +50,21 @@ def test_prose_is_rendered_and_wrapped_at_words_and_a_long_result_is_paged(world
     assert " ".join(shown.split()).count("Then do one more thing.") == 5
     assert "paged" not in on_a_terminal(world, "result", PAGER="sed s/^/paged/")
     assert "pagedA bold" in on_a_terminal(world, "result", PAGER="sed s/^/paged/", LINES="4")
+
+
+def test_a_findings_prose_is_rendered_and_its_evidence_stays_as_typed(world):
+    write(world.repo, {"a.txt": "two\n"})
+    fix = "Call `close`, " + "then go on " * 6 + "\n\n```py\nif a:\n    b()\n```"
+    found = finding(evidence="# note\n    **options", risk="It **leaks**.", recommendation=fix)
+    answer = answering(found, next_steps=["Run `make`."])
+    shown = on_a_terminal(world, "review", "--context", answer)
+    rows = [row.rstrip() for row in shown.splitlines()]
+
+    for row in ("  evidence # note", " " * 15 + "**options", "  risk     It leaks.", "  Run make."):
+        assert row in rows
+    assert {" " * 11 + "go on then go on then go on", " " * 12 + "if a:", " " * 16 + "b()"} <= {
+        *rows
+    }
 
 
 def test_rendering_loses_no_part_of_a_name(world):

@@ -395,12 +395,12 @@ PROJECTS = [
     ),
     Project(
         name="pnpm-11",
-        about="the same under pnpm 11 and Node 24",
+        about="the same under pnpm 11, with a Node of its own",
         files=sources.PNPM,
         ignore="node_modules/",
-        install="node=~/.nvm/versions/node/v24 && conda $node nodejs=24 && PATH=$node/bin:$PATH"
+        install="node=~/.nvm/versions/node/v26 && conda $node nodejs=26 && PATH=$node/bin:$PATH"
         " && npm install --global --prefix $node pnpm@11 && pnpm install",
-        test="export PATH=~/.nvm/versions/node/v24/bin:$PATH;"
+        test="export PATH=~/.nvm/versions/node/v26/bin:$PATH;"
         " pnpm install --frozen-lockfile && pnpm --recursive test",
         counts=VITEST_COUNTS,
         edit=Edit("packages/words/index.js", "toUpperCase", "toLowerCase"),
