@@ -1,8 +1,7 @@
 - id: cic-review
   name: Codex review
   description: Has Codex review the staged changes. Each run spends quota.
-  language: python
-  language_version: python3.14
+  language: system
   entry: cic review --staged
   args: [--fail-on, high]
   pass_filenames: false

@@ -22,7 +22,10 @@ install() (
   mkdir -p "$data"
   build=$(mktemp -d "$data/build.XXXXXX")
   trap 'rm -rf "$build"' EXIT
-  uv venv --quiet --no-project --allow-existing --python "$(cat .python-version)" "$build"
+  # A later Python is the second choice: on an older Linux, it has to compile orjson.
+  python=$(cat .python-version)
+  uv venv --quiet --no-project --allow-existing --python "$python" "$build" ||
+    uv venv --quiet --no-project --allow-existing --python ">=$python" "$build"
   # uv writes a lock file beside the project, and the host may keep this folder read-only.
   mkdir "$build/project"
   ln -s "$root/pyproject.toml" "$root/README.md" "$root/LICENSE" "$root/cic" "$build/project"

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import TextIO
 
@@ -17,6 +18,9 @@ from rich.text import Text
 from cic.cli.text import Line, MarkdownLine, VerbatimLine
 
 _MOST_MARKDOWN_CHARS = 100_000  # Past this, parsing would take seconds.
+# Links, escapes, tags and the like stay as typed: in talk about code, they usually are code.
+_PARSER = MarkdownIt("zero").enable(["heading", "list", "fence", "table", "backticks", "emphasis"])
+_WORD = re.compile(r"\w+")
 # What a wrapped line hangs under: its indent, and a step's time or a label before two spaces.
 _HANGING = re.compile(r" *(?:\d+ \d\d:\d\d:\d\d |\S{1,10}  +|[-*] |evidence )?")
 
@@ -27,9 +31,9 @@ def draw_on_terminal(lines: Iterable[Line], stream: TextIO, *, may_page: bool) -
         pending: list[Text] = []
         for line in lines:
             text = Text.assemble(*line)
-            if isinstance(line, MarkdownLine) and len(text) <= _MOST_MARKDOWN_CHARS:
+            if prose := _rendered(line):
                 _print(console, pending)
-                console.print(_beside_its_label(line))
+                console.print(prose)
             elif isinstance(line, VerbatimLine):
                 pending.append(text)
             else:
@@ -61,24 +65,29 @@ class _Markdown(Markdown):
     elements = Markdown.elements | {"table_open": _WholeTable}
 
 
-def _beside_its_label(line: MarkdownLine) -> Table:
-    (label, style), (text, _) = line
+def _rendered(line: Line) -> Table | None:
+    """Render Codex's prose beside its label, unless that would lose a part of it."""
+    if not isinstance(line, MarkdownLine) or len(line[1][0]) > _MOST_MARKDOWN_CHARS:
+        return None
+    (label, style), (indented, _) = line
+    text = indented.replace("\n" + " " * len(label), "\n")
+    prose = _Markdown("", code_theme="ansi_dark")
+    prose.parsed = _PARSER.parse(text)
+    if not _is_whole(text, prose.parsed):
+        return None
+    for tokens in filter(None, (block.children for block in prose.parsed)):
+        _keep_code_as_typed(tokens)
     grid = Table.grid(Column(no_wrap=True), Column(overflow="fold", ratio=1), expand=True)
-    prose = _markdown(text.replace("\n" + " " * len(label), "\n"))
     grid.add_row(Text(label, style), prose)
     return grid
 
 
-def _markdown(text: str) -> Markdown:
-    # A link's address is shown, since Codex chose its text.
-    rendered = _Markdown(text, hyperlinks=False, code_theme="ansi_dark")
-    # Parsed again with HTML off: rich drops whatever looks like a tag, such as `List<int>`.
-    rendered.parsed = MarkdownIt("commonmark", {"html": False}).enable("table").parse(text)
-    for tokens in filter(None, (block.children for block in rendered.parsed)):
-        _keep_code_as_typed(tokens)
-        for token in tokens:
-            token.type = "hardbreak" if token.type == "softbreak" else token.type
-    return rendered
+def _is_whole(text: str, blocks: list[Token]) -> bool:
+    """Say whether every word survived parsing, and no line of a diff was taken for a list."""
+    # The first word of `info` is a fence's language, or a list item's number.
+    kept = " ".join(f"{block.content} {block.info.strip().partition(' ')[0]}" for block in blocks)
+    lost = Counter(_WORD.findall(text)) - Counter(_WORD.findall(kept))
+    return not lost and all(block.markup != "+" for block in blocks)
 
 
 def _keep_code_as_typed(tokens: list[Token]) -> None:
@@ -87,7 +96,7 @@ def _keep_code_as_typed(tokens: list[Token]) -> None:
     texts = ["", *(token.content for token in tokens), ""]
     for token, before, after in zip(tokens, texts, texts[2:], strict=False):
         if token.type in ("em_open", "strong_open"):
-            is_code = "_" in token.markup or re.match(r"[\w/.]", before[-1:]) or after[:1] == "/"
+            is_code = "_" in token.markup or before[-1:].strip() or re.match(r"\W", after)
             opened.append((token, bool(is_code)))
         elif token.type in ("em_close", "strong_close"):
             first, is_text = opened.pop()

@@ -316,6 +316,9 @@ async def _add_submodule(
     if folder.is_symlink() or not folder.is_dir():
         await index.set_entries(shadow.git, [entry.removed()])
         await index.add(shadow.git, [entry.path])
+    elif not os.access(folder, os.R_OK | os.X_OK):
+        await index.set_entries(shadow.git, [entry.removed() if selection.as_seen else entry])
+        snapshot.left_out[prefix] = "unreadable"
     elif not (folder / ".git").exists():
         await index.set_entries(shadow.git, [entry.removed() if selection.as_seen else entry])
         if selection.as_seen:

@@ -19,6 +19,7 @@ from cic.base.tasks import in_thread
 from cic.codex.environment import codex_home
 from cic.codex.pins import GLOB_SYNTAX, Access
 from cic.codex.policy import policy_denials
+from cic.git.command import join
 from cic.git.files import can_be_folder
 from cic.sandbox import bwrap
 from cic.sandbox.allow_list import SYSTEM
@@ -29,8 +30,10 @@ from cic.sandbox.plain import working_folder
 from cic.sandbox.reach import Reach
 from cic.sandbox.request import SandboxRequest
 from cic.scratch.carry_over import upper_layer
+from cic.scratch.checkout import Scratch
 from cic.scratch.fill import Copy
 from cic.scratch.git_dir import borrow
+from cic.scratch.mtimes import folders_of
 from cic.scratch.start import Start
 
 # A mount needs a folder that exists. Every Linux has this one, and no project lies in it.
@@ -119,16 +122,18 @@ def _linked_paths_to(root: Path) -> set[Path]:
     return {*outermost(at for at in normal if not holds(root, at) and real(at) == root)}
 
 
-def _make_denied_folders(root: Path, tree: Path, copy: Copy) -> None:
-    """Make a folder at each path that a policy denies and the copy lacks, for Codex to mount over.
+def _prepare_denied_paths(root: Path, scratch: Scratch, copy: Copy) -> None:
+    """Record where Codex may make an empty file, to mount over what a policy denies.
 
-    Codex would make an empty file at the first missing name, which then looks like its own work.
+    It makes one at the path's first missing name, and a sandbox that is killed leaves it there.
+    A path that the user has gets a folder instead, so that its parents stay usable.
     """
-    is_mounted = is_within(copy.large)
-    for path in map(real, filterfalse(GLOB_SYNTAX.search, policy_denials(codex_home()))):
-        name = os.fsencode(os.path.relpath(path, root))
-        if holds(root, path) and not is_mounted(name) and can_be_folder(under(tree, name)):
-            under(tree, name).mkdir(parents=True, exist_ok=True)
+    paths = map(real, filterfalse(GLOB_SYNTAX.search, policy_denials(codex_home())))
+    names = {os.fsencode(path.relative_to(root)) for path in paths if holds(root, path)}
+    scratch.mount_points.write_bytes(join(names | folders_of(names)))
+    for name in filterfalse(is_within(copy.large), names):
+        if os.path.lexists(under(root, name)) and can_be_folder(under(scratch.tree, name)):
+            under(scratch.tree, name).mkdir(parents=True, exist_ok=True)
 
 
 class _Plan:
@@ -206,7 +211,7 @@ class _Plan:
                 (upper := scratch.written_over(path).parent).mkdir()
             self._overlay(under(root, path), upper, is_project=True)
         if request.can_edit:
-            _make_denied_folders(root, scratch.tree, copy)
+            _prepare_denied_paths(root, scratch, copy)
         opened = copy.codex_folders if request.can_edit else map(os.fsdecode, copy.writable)
         self.access |= {root / name: "write" for name in opened}
         if isinstance(request.start, Start):

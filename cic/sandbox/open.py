@@ -107,9 +107,7 @@ async def open_in_best_mode(
         except Failure as failure:
             if failure.error.code != "sandbox_unavailable":
                 raise
-            why = "Codex's sandbox cannot start inside another, as under Ubuntu's AppArmor profile"
-            if wanted == "mounted":
-                why += f" ({failure})"
+            why = f"Codex's sandbox cannot start inside cic's mounts ({str(failure).strip()})"
     if wanted == "mounted":
         raise Failure("sandbox_unavailable", f"{variable('scratch_mode')} is mounted, but {why}.")
     opened = await _open(request, checks, "plain", why)

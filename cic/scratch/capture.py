@@ -120,12 +120,15 @@ def _is_rules(path: bytes) -> bool:
 
 
 def as_placed(scratch: Scratch) -> Callable[[bytes], bool]:
-    """Make a test for whether cic put a path in the tree, and no command has touched it."""
+    """Make a test for whether cic or the sandbox put a path in the tree, as it still is."""
     is_placed = is_within(split(read_or_empty(scratch.placed)))
+    mount_points = {*split(read_or_empty(scratch.mount_points))}
     started = scratch.ready.stat().st_ctime_ns
 
     def test(path: bytes) -> bool:
         with contextlib.suppress(OSError):
+            if path in mount_points and not os.lstat(under(scratch.tree, path)).st_size:
+                return True
             return is_placed(path) and os.lstat(under(scratch.tree, path)).st_ctime_ns <= started
         return False
 

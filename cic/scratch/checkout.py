@@ -57,6 +57,11 @@ class Scratch:
         return self.path / "placed"
 
     @property
+    def mount_points(self) -> Path:
+        """The paths at which an empty file is the sandbox's, and no command's work."""
+        return self.path / "mount-points"
+
+    @property
     def index(self) -> Path:
         return self.path / "index"
 
@@ -99,6 +104,7 @@ class Scratch:
             self.layers,
             self.inputs,
             self.placed,
+            self.mount_points,
             self.ready,
         ):
             remove(leftover)

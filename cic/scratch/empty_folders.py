@@ -6,22 +6,24 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from cic.base.paths import inside_any, under
+from cic.git.files import can_be_folder
 from cic.scratch.start import Start
 
 _LINKS_OF_A_LEAF = 2  # Where a disk counts them, each subfolder adds a link to its parent.
 
 
 def add_empty_folders(start: Start, tree: Path, parents: Iterable[bytes]) -> None:
-    """Make each subfolder of `parents` that holds no file. Those must be real folders in `tree`."""
+    """Make each of the user's subfolders of `parents` that holds no file."""
     source, is_withheld = bytes(start.root) + b"/", inside_any(start.withheld, start.root)
     for parent in (b"", *parents):
         with contextlib.suppress(OSError):
             if os.lstat(source + parent).st_nlink == _LINKS_OF_A_LEAF:
                 continue
             for name in _sort_entries(source, parent)[0]:
-                if not (os.path.lexists(under(tree, name)) or is_withheld(name)):
+                place = under(tree, name)
+                if not (os.path.lexists(place) or is_withheld(name)) and can_be_folder(place):
                     for folder in _if_empty(source, name):
-                        under(tree, folder).mkdir()
+                        under(tree, folder).mkdir(parents=True)
 
 
 def _if_empty(source: bytes, top: bytes) -> list[bytes]:

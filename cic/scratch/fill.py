@@ -95,7 +95,7 @@ async def fill(
         _add_extras, scratch, start, mode, can_edit, text, outputs
     )
     folders = await in_thread(folders_of, checkout.paths)
-    await in_thread(add_empty_folders, start, scratch.tree, folders)
+    await in_thread(add_empty_folders, start, scratch.tree, folders | folders_of(unmatched.paths))
     folders |= folders_of(path + b"/" for path in copy.large)
     await in_thread(match_folders, start.root, scratch.tree, folders, unmatched)
     if start.changes_from:

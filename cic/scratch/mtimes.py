@@ -28,8 +28,8 @@ class Unmatched:
 
     # Oldest first: those that the user has touched since the snapshot, then those of a patch.
     files: list[bytes]
-    # The folders that hold one, or that held a file which the patch deletes.
-    folders: set[bytes]
+    # Those, and the files that the patch deletes.
+    paths: set[bytes]
 
 
 async def changed_since_matched(scratch: Scratch, start: Start) -> set[bytes] | None:
@@ -61,14 +61,20 @@ async def match_mtimes(
         await git("add", "--refresh", "--", *(b":(literal)" + path for path in touched))
     theirs = await in_thread(oldest_first, start.root, {*unmatched} - different)
     patched = start.shadow.in_edit_order(different.intersection(unmatched))
-    return Unmatched([*theirs, *patched], folders_of([*unmatched, *different]))
+    return Unmatched([*theirs, *patched], {*unmatched, *different})
 
 
 def match_folders(root: Path, tree: Path, folders: Iterable[bytes], unmatched: Unmatched) -> None:
-    """Give these folders the user's times, once they have been filled."""
+    """Give filled folders the user's times, or the present where applying would change an entry."""
     source, target = os.fsencode(root) + b"/", os.fsencode(tree) + b"/"
+    made_or_pruned = (
+        folder
+        for folder in folders_of(unmatched.paths)
+        if not (os.path.isdir(source + folder) and os.path.isdir(target + folder))
+    )
+    renewed = {*map(os.path.dirname, (*unmatched.paths, *made_or_pruned))}
     for folder in folders:
-        if folder in unmatched.folders:
+        if folder in renewed:
             os.utime(target + folder, follow_symlinks=False)
         else:
             copy_mtime(source + folder, target + folder)

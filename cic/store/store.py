@@ -149,4 +149,7 @@ class Store:
 
 
 def _children(folder: Path) -> list[Path]:
-    return list(folder.iterdir()) if folder.is_dir() else []
+    try:
+        return list(folder.iterdir())
+    except FileNotFoundError, NotADirectoryError:
+        return []

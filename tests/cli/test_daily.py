@@ -1,10 +1,14 @@
 """The command as a person uses it from day to day."""
 
+import io
 import json
+import os
 import re
 
 import pytest
 
+from cic.cli.terminal import draw_on_terminal
+from cic.cli.text import markdown
 from cic.cli.wording import for_people
 from cic.codex.scripted_model import script
 from tests.support.reviews import answering, finding
@@ -75,6 +79,35 @@ def test_rendering_loses_no_part_of_a_name(world):
 
     assert f"{' '.join(names)} and so" in " ".join(shown.split())
     assert shown[shown.index(" and so") :].count("z") >= 70
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        r'Match r"^\d+\.\(x\)$" in C:\me\.config, and &lt;',
+        'Call handlers[name](request, "x") or ![alt](a.png) too',
+        "COUNT(*), SUM(*) and [a-z]*[0-9]*",
+        "[key]: string",
+        "Change:\n- return a\n+ return b",
+        "Replace\n    if x:\n        y()",
+        "| a | b |\n|---|---|\n| `x || y` | kept |",
+        "```return x if a\nnext\n```",
+    ],
+)
+def test_code_that_only_looks_like_markdown_stays_as_typed(text):
+    draw_on_terminal([markdown(text)], stream := io.StringIO(), may_page=False)
+
+    assert [row.rstrip() for row in stream.getvalue().splitlines()] == text.splitlines()
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root reads everything")
+def test_an_unreadable_store_is_an_error_and_not_an_empty_list(world):
+    world.cic("consult", "Hello?")
+    (world.state / "cic").chmod(0)
+    done = world.cic("jobs")
+    (world.state / "cic").chmod(0o700)
+
+    assert (done.returncode, b"store_unavailable" in done.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(

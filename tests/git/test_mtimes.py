@@ -96,7 +96,7 @@ def test_a_folder_has_the_users_time_unless_the_patch_changes_what_it_holds(worl
         lambda at: found.extend((at / n).stat().st_mtime for n in folders), follows=first
     )
 
-    assert [moment == LONG_AGO for moment in found] == [True, True, False, False]
+    assert [moment == LONG_AGO for moment in found] == [True, True, True, False]
 
 
 def test_a_repository_with_only_ignored_files(world, bench):

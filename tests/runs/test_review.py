@@ -1,6 +1,7 @@
 """Whole reviews with the real codex. Each pass finds its script in the diff that it is shown."""
 
 import json
+import os
 
 import pytest
 import trio
@@ -8,7 +9,7 @@ import trio
 from cic.actors.job import JobActor
 from cic.codex.scripted_model import script
 from cic.contract.budget import SUMMARY_LIMIT
-from tests.support.reviews import PNG, Planned, finding, source
+from tests.support.reviews import PNG, Planned, answering, finding, source
 from tests.support.turns import Gate, result_of
 from tests.support.world import until, write
 
@@ -174,3 +175,18 @@ def test_many_files_give_a_bounded_answer(world, in_process_server):
     assert len(json.dumps(dry)) < SUMMARY_LIMIT
     assert dry["coverage"]["omitted_count"] > 1100
     assert dry["coverage"]["passes_needed"] > 16
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root reads everything")
+def test_an_unreadable_submodule_is_named_and_allows_no_pass(world, in_process_server):
+    world.git("init", "-q", world.top / "lib")
+    world.commit({"x": "good\n"}, cwd=world.top / "lib")
+    world.git("-c", "protocol.file.allow=always", "submodule", "add", world.top / "lib")
+    world.commit({})
+    write(world.repo, {"lib/x": "evil\n", "a.txt": "two\n"})
+    (world.repo / "lib").chmod(0)
+    result = in_process_server().call("codex_review_changes", extra_context=answering())
+    (world.repo / "lib").chmod(0o755)
+
+    assert result["verdict"] == "unknown"
+    assert result["coverage"]["omitted"] == [{"path": "lib/", "reason": "unreadable"}]

@@ -63,19 +63,58 @@ def test_nothing_that_the_user_will_lack_can_make_it_pass(world, project):
 
 
 @pytest.mark.parametrize("files", [3, 1100])
-def test_what_codex_did_in_a_folder_that_the_user_has_is_still_there(world, project, files):
-    if files > 1000 and MODE == "plain":
-        pytest.skip("a delegate lacks a large ignored folder in plain mode")
+@pytest.mark.parametrize("are_packages", [True, False])
+def test_what_codex_did_in_a_folder_that_the_user_has_is_still_there(
+    world, project, files, are_packages
+):
+    if MODE == "plain" and (files > 1000 or are_packages):
+        pytest.skip("in plain mode, a delegate cannot write there")
+    if are_packages:
+        world.env["CODEX_IN_CLAUDE_DEPENDENCY_DIRS"] = "deps"
     write(world.repo, {f"deps/{name}": "old\n" for name in (*range(files), "old/x", "moved/y")})
     install = (
         "cd deps; mkdir added; echo new > added/lib; echo new > 0; rm 1; ln -s added/lib link; "
         "rm -r old; mkdir old; mv moved renamed; echo two > ../a.txt"
     )
-    look = "cd deps; cat link 0 2 renamed/y; test ! -e 1 -a ! -e moved -a -d old -a ! -e old/x"
+    look = "cd deps; cat link 0 2 renamed/y; ls -d 1 moved old old/x 2>/dev/null | xargs"
     status, result = delegate(world, "--verify", look, task=script({"sh": install}))
 
-    assert (status, result["verification"]["output_tail"]) == (0, "new\nnew\nold\nold\n")
+    kept = "old" if are_packages else "1 moved old old/x"
+    assert (status, result["verification"]["output_tail"]) == (0, f"new\nnew\nold\nold\n{kept}\n")
     assert (world.repo / "deps/0").read_text() == "old\n"
+
+
+@pytest.mark.parametrize("files", [0, 1100])
+def test_a_folder_that_only_holds_ignored_ones_is_not_itself_taken_over(world, project, files):
+    if MODE == "plain" and files:
+        pytest.skip("a delegate lacks a large ignored folder in plain mode")
+    write(world.repo, {f"app/{name}": "old\n" for name in ("a.gen", "deps/a")})
+    write(world.repo, {f"app/deps/{name}": "" for name in range(files)})
+    task = script({"sh": ": > new; cd app; echo new | tee a.gen deps/a; mkdir logs"})
+    _, result = delegate(world, "--verify", "cd app; ls; cat a.gen deps/a", task=task)
+
+    assert result["verification"]["output_tail"].split() == ["a.gen", "deps", "old", "new"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "check"),
+    [
+        ("rm -r src/old", "test ! -d src/old"),
+        ("echo new > src/deep/v", "make"),
+        ("echo new > src/deep/v; mkdir -p src/a/b; : > src/a/b/c", "make"),
+        ("echo new > src/deep/v; rm -r src/gone", "make"),
+    ],
+)
+def test_folders_and_their_times_are_as_after_the_apply(world, edit, check):
+    rules = "test: out\n\tgrep new out\nout: src\n\tcp src/deep/v out\n"
+    sources = {f"src/{name}": "old\n" for name in ("deep/v", "old/v", "gone/deep/v")}
+    world.commit({".gitignore": "out\n", "Makefile": rules} | sources)
+    world.run("sh", "-c", "mkdir src/old/empty; sleep 0.02; make out")
+    _, result = delegate(world, "--verify", check, task=script({"sh": edit}))
+    world.cic("apply", result["meta"]["job_id"])
+
+    users = world.run("sh", "-c", check, check=False).returncode
+    assert (result["verification"]["exit_code"], users == 0) == (users, ";" in edit)
 
 
 def test_a_check_that_fixes_the_files_is_no_pass_until_codex_has(world, project, monkeypatch):

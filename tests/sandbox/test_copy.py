@@ -55,7 +55,7 @@ def test_ignored_files_and_caches_are_there_and_writable_and_the_users_stay(
         cat dist/app work/lib ~/.cache/go-build/entry > seen && rm -r dist work/many
         echo x | tee -a work/lib big.bin ~/.cache/go-build/entry {world.home}/.m2/repository/jar
         echo 'print()' > data/load.py"""
-    check = "test -e dist -a ! -e work/many && tail -qn1 work/lib ~/.m2/repository/jar"
+    check = "test -e dist -a -e work/many && tail -qn1 work/lib ~/.m2/repository/jar"
     result = verified(in_process_server(allow_hosts=hosts), check, task)
 
     assert result["verification"]["output_tail"] == ("x\nx\n" if hosts else "x\njar\n")

@@ -11,7 +11,7 @@ from cic.codex.pins import toml
 from cic.codex.scripted_model import script
 from tests.support.chatgpt import Backend, log_in
 from tests.support.permissive import RAN, ask, keeping_provider, mark, output, plant, read_of
-from tests.support.sandboxes import linux_only, own_etc
+from tests.support.sandboxes import large, linux_only, own_etc
 from tests.support.world import until, write
 
 PROFILES = 'default_permissions = ":workspace"\n[allowed_permission_profiles]\n":workspace" = true'
@@ -183,17 +183,22 @@ def test_only_a_pin_that_falls_back_is_a_block():
 def test_a_denied_path_is_no_edit_and_its_neighbours_can_be_made(world):
     """Codex makes an empty file to mount over, and leaves it if its sandbox is killed."""
     world.commit({"kept/a": "", "legal/a": "", "two/deep/a": "", "kept/b": ""})
-    names = ["legal", "two/deep", "kept/b", "absent", "also/absent/a"]
+    world.commit({".gitignore": "node_modules\n", "moved/deep/a": "", "moved/a": ""})
+    write(world.repo, large("node_modules", {}))
+    names = ["legal", "two/deep", "kept/b", "absent", "also/absent/a", "moved/deep"]
+    names += ["node_modules/absent/a"]
     denied = toml([f"{world.repo}/{name}" for name in names])
     with own_etc(
         world, {"codex/requirements.toml": f"[permissions.filesystem]\ndeny_read = {denied}"}
     ) as cic:
-        steps = script({"sh": "mkdir -p two; touch two/new"}, {"sh": "sleep 600"})
+        steps = script({"sh": "mkdir -p two; touch two/new; mv moved there"}, {"sh": "sleep 600"})
         job = cic("delegate", "--background", steps).stdout.decode().strip()
         until(lambda: "sleep 600 " in world.processes().values())
         so_far = cic("diff", job).stdout.decode()
         cic("cancel", job)
         result = json.loads(cic("result", "--json", job).stdout)
 
-    assert (result["patch"]["files"], result.get("not_in_patch")) == (["two/new"], None)
-    assert so_far.count("diff --git") == 1
+    files = ["moved/a", "there/a", "two/new"]
+    assert (sorted(result["patch"]["files"]), result.get("not_in_patch")) == (files, None)
+    assert "a/absent" not in so_far
+    assert "two/new" in so_far

@@ -201,7 +201,7 @@ def test_auto_falls_back_to_plain_and_says_why(world, in_process_server, model, 
         nested = 'grep -q " /var/log " /proc/self/mountinfo && echo "bwrap: No" >&2 && exit 1'
         write(world.top, {"codex": f'#!/bin/sh\n{nested}\nexec "{CODEX}" "$@"\n'})
         (world.top / "codex").chmod(0o755)
-        settings, reason = {"codex_bin": world.top / "codex"}, "inside another"
+        settings, reason = {"codex_bin": world.top / "codex"}, "inside cic's mounts"
     elif cause == "no overlay":
         text = namespace._SCRIPT.read_text().replace('target, b"overlay"', 'target, b"absent"')
         write(world.top, {"script.py": text})
