@@ -166,10 +166,10 @@ PROJECTS = [
     Project(
         name="django",
         about="Django's template with two added tests; a live server, in two processes",
-        fetch="uv tool run --from 'django<6' django-admin startproject site_ .",
+        fetch="uv tool run --from django django-admin startproject site_ .",
         files=sources.DJANGO,
         ignore=f"{PYTHON} db.sqlite3",
-        install="uv venv && uv pip install 'django<6' tblib && .venv/bin/python manage.py migrate",
+        install="uv venv && uv pip install django tblib && .venv/bin/python manage.py migrate",
         test=".venv/bin/python manage.py test --parallel 2",
         counts="Ran [0-9]+ tests|^OK|^FAILED",
         edit=Edit("site_/urls.py", "'admin/'", "'other/'"),
