@@ -19,7 +19,9 @@ from cic.cli.text import Line, MarkdownLine, VerbatimLine
 
 _MOST_MARKDOWN_CHARS = 100_000  # Past this, parsing would take seconds.
 # Links, escapes, tags and the like stay as typed: in talk about code, they usually are code.
-_PARSER = MarkdownIt("zero").enable(["heading", "list", "fence", "table", "backticks", "emphasis"])
+_PARSER = MarkdownIt("zero").enable(
+    ["heading", "list", "code", "fence", "table", "backticks", "emphasis"]
+)
 _WORD = re.compile(r"\w+")
 # What a wrapped line hangs under: its indent, and a step's time or a label before two spaces.
 _HANGING = re.compile(r" *(?:\d+ \d\d:\d\d:\d\d |\S{1,10}  +|[-*] |evidence )?")
@@ -96,7 +98,7 @@ def _keep_code_as_typed(tokens: list[Token]) -> None:
     texts = ["", *(token.content for token in tokens), ""]
     for token, before, after in zip(tokens, texts, texts[2:], strict=False):
         if token.type in ("em_open", "strong_open"):
-            is_code = "_" in token.markup or before[-1:].strip() or re.match(r"\W", after)
+            is_code = "_" in token.markup or before[-1:].strip() or re.match(r"/|\.\w+ ", after)
             opened.append((token, bool(is_code)))
         elif token.type in ("em_close", "strong_close"):
             first, is_text = opened.pop()

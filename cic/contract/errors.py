@@ -103,7 +103,7 @@ REMEDIES: dict[str, Remedy] = {
     "store_unavailable": Remedy(
         False,
         "fix_store",
-        "Free disk space, or set CODEX_IN_CLAUDE_STATE_DIR to a writable folder.",
+        "Free disk space or mend its permissions, or set CODEX_IN_CLAUDE_STATE_DIR elsewhere.",
     ),
     "job_not_found": _LIST,
     "job_running": Remedy(

@@ -139,3 +139,11 @@ async def present(git: Git, oids: Iterable[str]) -> set[str]:
         return set()
     listing = await git.line("cat-file", "--batch-check=%(objectname)", stdin=request.encode())
     return {line for line in listing.splitlines() if " " not in line}
+
+
+async def ignored_among(git: Git, paths: Iterable[bytes]) -> list[bytes]:
+    """Pick the paths that a rule ignores, whether they exist or not."""
+    if not (request := join(b"./" + path for path in paths)):
+        return []
+    done = await git.attempt("check-ignore", "--no-index", "-z", "--stdin", stdin=request)
+    return [path[2:] for path in split(done.stdout)]

@@ -33,7 +33,8 @@ def infer_scope(scope: Scope | None, base: str | None, commit: str | None) -> Sc
         message = f'commit contradicts scope="{scope}"; drop one of them.'
         raise Failure("invalid_arguments", message, field="commit")
     if scope == "commit" and not commit:
-        raise Failure("invalid_commit", 'scope="commit" needs commit, e.g. HEAD.', field="commit")
+        message = 'commit must be given with scope="commit", e.g. HEAD.'
+        raise Failure("invalid_commit", message, field="commit")
     return scope
 
 

@@ -10,6 +10,7 @@ from cic.base.paths import holds, project_root, real, shown
 from cic.config import Settings
 from cic.contract.errors import Failure
 from cic.sandbox.denials import private_paths
+from cic.scratch.ignored import is_secret_folder
 from cic.scratch.secret_search import is_secret
 from cic.scratch.withheld import denied_paths
 
@@ -27,6 +28,8 @@ def check_images(names: Sequence[str], cwd: Path, settings: Settings) -> list[tu
     root = project_root(cwd)
     denied = denied_paths(settings, root, [path.parent for path in paths])
     hidden = [*denied, *private_paths([root]), settings.state_dir / "cic"]
+    inside = (at for path in paths for at in path.parents if at != root and holds(root, at))
+    hidden += [at for at in inside if is_secret_folder(bytes(at))]
     images = []
     for path in paths:
         if is_secret(str(path)) or any(holds(folder, path) for folder in hidden):

@@ -7,17 +7,19 @@ import contextlib
 import os
 import shutil
 import stat
-from collections.abc import Iterable
-from itertools import filterfalse
+from collections.abc import Container
 from pathlib import Path
+from typing import NamedTuple
 
 import trio
 
 from cic.base.digest import short_digest
 from cic.base.files import read_or_empty, remove, set_mtime
 from cic.base.paths import holds, is_within, under
+from cic.base.tasks import in_thread
+from cic.git import index
 from cic.git.command import split
-from cic.git.files import can_be_folder, is_folder
+from cic.git.files import is_folder
 from cic.scratch.checkout import Scratch
 from cic.scratch.ignored import is_output
 from cic.scratch.mtimes import folders_of
@@ -27,6 +29,8 @@ _OPAQUE = "user.overlay.opaque"  # Marks a folder that hides the one below it.
 # What is carried gets this time, so that a build makes it again. The run may have built it from
 # files that the patch lacks. A zip file cannot hold a time before 1980.
 _LONG_AGO = 316_000_000 * 10**9
+_ANY_NAME = b"/cic-any-name"
+_PACKAGE_FOLDERS = (b"node_modules", b"site-packages")
 
 
 def upper_layer(scratch: Scratch, folder: Path) -> Path:
@@ -36,75 +40,105 @@ def upper_layer(scratch: Scratch, folder: Path) -> Path:
     return upper
 
 
-def carry_over(start: Start, target: Scratch, layers: Iterable[bytes]) -> None:
-    """Call it in a thread. `layers` are the folders that become an overlay's upper layer."""
+async def carry_over(start: Start, target: Scratch, layers: Container[bytes]) -> None:
+    """`layers` are the folders that become an overlay's upper layer."""
     assert start.changes_from
-    carrier = Carrier(source := Scratch(start.changes_from), target)
-    # A nested repository is source that the patch lacks, so no pass may rest on an edit there.
-    is_source = is_within({*start.extras} - {*start.dependencies})
-    is_placed, is_layer = is_within(split(read_or_empty(source.placed))), is_within(layers)
-    for name in _ignored_folders(start):
-        old, new = under(source.tree, name), under(target.tree, name)
-        if is_layer(name) and is_folder(old) and can_be_folder(new):
-            new.mkdir(parents=True, exist_ok=True)
-        if all(map(is_folder, (old, new))) and is_placed(name) and not is_source(name):
-            carrier.carry(
-                old,
-                new,
-                is_layer=is_layer(name),
-                is_built=is_output(target.tree, name),
-                with_deletions=name in start.dependencies,
-            )
-    for old in source.layers.glob("over-*") if start.could_download else ():
-        (new := target.layers / old.name).mkdir(parents=True)
-        carrier.carry(old, new, is_layer=True, is_built=False, with_deletions=True)
-
-
-def _ignored_folders(start: Start) -> set[bytes]:
-    """List the dependencies, and the folders that a rule ignores.
-
-    Git also lists an ordinary folder that holds only ignored files, and then lists those too.
-    """
-    names = {path.rstrip(b"/") for path in start.snapshot.ignored}
-    holders = folders_of(names | {*start.dependencies})
-    return {*filterfalse(is_within(start.dependencies), names - holders), *start.dependencies}
+    source = Scratch(start.changes_from)
+    placed = split(read_or_empty(source.placed))
+    # Git also lists an ordinary folder that holds only ignored things, and then lists those too.
+    listed = await in_thread(folders_of, (*start.snapshot.ignored, *start.dependencies))
+    holders = await in_thread(folders_of, (path.rstrip(b"/") for path in start.snapshot.ignored))
+    probes = {*filter(is_within(placed), (folder + _ANY_NAME for folder in holders))}
+    probes -= {*await index.ignored_among(start.shadow.git, probes)}
+    ordinary = {probe.removesuffix(_ANY_NAME) for probe in probes}
+    await in_thread(Carrier(start, source, target, ordinary, listed).carry_all, placed, layers)
 
 
 def _are_folders(*paths: Path) -> bool:
     return all(os.path.isdir(path) and not os.path.islink(path) for path in paths)
 
 
+def _is_whiteout(path: Path) -> bool:
+    """Say whether this is the device by which an overlay marks a deleted file."""
+    return stat.S_ISCHR(path.lstat().st_mode)
+
+
+class _Folder(NamedTuple):
+    old: Path
+    new: Path
+    name: bytes
+    is_touched: bool
+    is_built: bool
+    # Only there do deletions count, since the user will install those again.
+    has_packages: bool
+
+
 class Carrier:
-    def __init__(self, source: Scratch, target: Scratch) -> None:
-        self._source, self._target = source.tree, target.tree
+    def __init__(
+        self,
+        start: Start,
+        source: Scratch,
+        target: Scratch,
+        ordinary: set[bytes],
+        listed: set[bytes],
+    ) -> None:
+        """Of what is in an `ordinary` folder, only the `listed` folders are carried."""
+        self._start, self._source, self._target = start, source, target
+        self._ordinary, self._listed, self._dependencies = ordinary, listed, {*start.dependencies}
         self._started = source.ready.stat().st_ctime_ns
 
-    def is_changed(self, path: Path) -> bool:
+    def carry_all(self, placed: list[bytes], layers: Container[bytes]) -> None:
+        # A nested repository is source that the patch lacks, so no pass may rest on an edit there.
+        is_source = is_within({*self._start.extras} - self._dependencies)
+        for name in placed:
+            old, new = under(self._source.tree, name), under(self._target.tree, name)
+            if all(map(is_folder, (old, new))) and not is_source(name):
+                is_built, has_packages = (
+                    is_output(self._target.tree, name),
+                    self._has_packages(name),
+                )
+                top = _Folder(old, new, name, self._is_changed(old), is_built, has_packages)
+                self._carry(top, is_layer=name in layers)
+        for old in self._source.layers.glob("over-*") if self._start.could_download else ():
+            (new := self._target.layers / old.name).mkdir(parents=True)
+            self._carry(_Folder(old, new, b"/", self._is_changed(old), False, True), is_layer=True)
+
+    def _is_changed(self, path: Path) -> bool:
         return path.lstat().st_ctime_ns > self._started
 
-    def carry(
-        self, old_top: Path, new_top: Path, *, is_layer: bool, is_built: bool, with_deletions: bool
-    ) -> None:
-        """Deletions are for folders that the user will install again. Any other keeps its files."""
-        folders = [(old_top, new_top, self.is_changed(old_top))]
-        for old_folder, new_folder, is_touched in folders:
+    def _has_packages(self, name: bytes) -> bool:
+        return name in self._dependencies or os.path.basename(name) in _PACKAGE_FOLDERS
+
+    def _carry(self, top: _Folder, *, is_layer: bool) -> None:
+        folders = [top]
+        for folder in folders:
             trio.from_thread.check_cancelled()
-            names = os.listdir(old_folder) if os.access(old_folder, os.R_OK | os.X_OK) else []
-            before = _LONG_AGO if is_built and is_touched else new_folder.lstat().st_mtime_ns
-            if is_touched and with_deletions and not is_layer:
-                for deleted in set(os.listdir(new_folder)).difference(names):
-                    remove(new_folder / deleted)
-            for name in names:
-                old, new = old_folder / name, new_folder / name
+            is_ordinary, is_touched = folder.name in self._ordinary, folder.is_touched
+            names = os.listdir(folder.old) if os.access(folder.old, os.R_OK | os.X_OK) else []
+            before = _LONG_AGO if folder.is_built and is_touched else folder.new.lstat().st_mtime_ns
+            if is_touched and folder.has_packages and not is_layer:
+                for deleted in set(os.listdir(folder.new)).difference(names):
+                    remove(folder.new / deleted)
+            for entry in names:
+                old, new = folder.old / entry, folder.new / entry
+                name = os.path.join(folder.name, os.fsencode(entry))
+                if is_ordinary and not (name in self._listed and _are_folders(old)):
+                    continue
+                has_packages = folder.has_packages or self._has_packages(name)
                 # What was moved here with its folder has kept its ctime.
-                is_new = self.is_changed(old) or (is_touched and not os.path.lexists(new))
+                is_new = self._is_changed(old) or (is_touched and not os.path.lexists(new))
                 if is_new and not _are_folders(old, new):
+                    if _is_whiteout(old) and not folder.has_packages:
+                        continue
                     remove(new)
-                    self._copy(old, new, with_whiteouts=is_layer and with_deletions)
+                    self._copy(old, new, with_whiteouts=is_layer and has_packages)
                     set_mtime(new, _LONG_AGO)
                 if _are_folders(old, new):
-                    folders.append((old, new, is_new))
-            set_mtime(new_folder, before)
+                    is_built = folder.is_built or (
+                        is_ordinary and is_output(self._target.tree, name)
+                    )
+                    folders.append(_Folder(old, new, name, is_new, is_built, has_packages))
+            set_mtime(folder.new, before)
 
     def _copy(self, old: Path, new: Path, *, with_whiteouts: bool) -> None:
         mode = old.lstat().st_mode
@@ -114,11 +148,11 @@ class Carrier:
                 os.setxattr(new, _OPAQUE, os.getxattr(old, _OPAQUE))
         elif stat.S_ISLNK(mode):
             points_at = old.readlink()
-            if holds(self._source, points_at):
-                points_at = self._target / points_at.relative_to(self._source)
+            if holds(self._source.tree, points_at):
+                points_at = self._target.tree / points_at.relative_to(self._source.tree)
             new.symlink_to(points_at)
         elif stat.S_ISREG(mode):
             with contextlib.suppress(PermissionError):
                 shutil.copy2(old, new)
-        elif with_whiteouts and stat.S_ISCHR(mode):  # A whiteout, which marks a deleted file.
+        elif with_whiteouts and stat.S_ISCHR(mode):
             os.mknod(new, stat.S_IFCHR, 0)

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cic.base.files import read_or_empty
-from cic.base.paths import is_within, relocate, under
+from cic.base.paths import enclosing, is_within, relocate, under
 from cic.git.files import can_be_folder
 from cic.git.snapshot import Snapshot
 from cic.scratch.node_packages import workspace_dependents
@@ -40,11 +40,8 @@ def find_dependencies(root: Path, snapshot: Snapshot, more: Sequence[str]) -> li
         if os.path.basename(path) in names or os.path.isfile(under(root, path) / "pyvenv.cfg")
     }
     found |= set(filter(is_within(outside), extra))
-    kept: list[bytes] = []
-    for path in sorted(found):
-        if os.path.exists(under(root, path)) and not is_within(kept)(path):
-            kept.append(path)
-    return kept
+    found = {path for path in found if os.path.exists(under(root, path))}
+    return sorted(path for path in found if enclosing(path, found) == path)
 
 
 def lend(root: Path, tree: Path, dependencies: Sequence[bytes]) -> list[bytes]:

@@ -13,7 +13,8 @@ from cic.base.files import remove, touch_in_order
 from cic.base.paths import holds, inside_any, is_checkout, is_within, real, shown, under
 from cic.base.tasks import in_thread, together
 from cic.contract.common import Omission, ScratchMode
-from cic.git.command import join, split
+from cic.git import index
+from cic.git.command import join
 from cic.git.files import can_be_folder, is_file, is_folder
 from cic.scratch import start as limits
 from cic.scratch.capture import CACHES, CODEX_FOLDERS
@@ -97,10 +98,11 @@ async def fill(
     folders = await in_thread(folders_of, checkout.paths)
     await in_thread(add_empty_folders, start, scratch.tree, folders | folders_of(unmatched.paths))
     folders |= folders_of(path + b"/" for path in copy.large)
+    folders |= folders_of(_ignore_files(start, copy.large) if mode == "mounted" else ())
     await in_thread(match_folders, start.root, scratch.tree, folders, unmatched)
     if start.changes_from:
         layers = copy.large if mode == "mounted" else ()
-        await in_thread(carry_over, start, scratch, layers)
+        await carry_over(start, scratch, layers)
     # Last, so that these are newer than every folder that was written in.
     await in_thread(touch_in_order, (under(scratch.tree, path) for path in unmatched.files))
     await make_git_dir(
@@ -124,12 +126,8 @@ async def fill(
 async def _ignored_outputs(start: Start, names: Sequence[bytes]) -> list[bytes]:
     """List the folders of these names that git would ignore, at the root and where the user is."""
     folders = {b"", os.fsencode(start.repository.prefix)}
-    if not (request := join(b"./%s%s/" % (at, name) for at in folders for name in names)):
-        return []
-    done = await start.shadow.git.attempt(
-        "check-ignore", "--no-index", "-z", "--stdin", stdin=request
-    )
-    return [path[2:-1] for path in split(done.stdout)]
+    paths = (b"%s%s/" % (at, name) for at in folders for name in names)
+    return [path[:-1] for path in await index.ignored_among(start.shadow.git, paths)]
 
 
 async def _is_too_large(scratch: Scratch, start: Start, tree: str) -> bool:
@@ -162,7 +160,11 @@ def _add_extras(
     is_withheld = inside_any(withheld, root)
     lent = [p for p in start.dependencies if not is_withheld(p)] if mode == "plain" else []
     is_lent = is_within(lent)
+    # Where git lists both a lent folder and the one that holds it, it lists the rest of that too.
+    listed = {path[:-1] for path in start.snapshot.ignored}.intersection(lent)
+    holders = {folder + b"/" for folder in folders_of(listed)}
     wanted = [path for path in (*start.snapshot.ignored, *start.extras) if not is_lent(path)]
+    wanted = [path for path in wanted if path not in holders]
     if mode == "plain":  # Bytecode records the path of its source.
         wanted = [path for path in wanted if not path.endswith((b"__pycache__/", b".pyc"))]
     lent = lend(root, tree, lent)
@@ -174,7 +176,10 @@ def _add_extras(
         root, tree, [*wanted, *lfs], withheld, with_output=mode == "mounted" and can_edit
     )
     large = _hold_places(root, tree, done, mode, can_edit)
-    inner = _copy_inner_output(start, tree, large) if mode == "mounted" else []
+    inner = []
+    if mode == "mounted":
+        inner = _copy_inner_output(start, tree, large)
+        copy_small(root, tree, _ignore_files(start, large), withheld)
     for path in filter(lambda at: not is_within(large)(at), start.allowed):
         if can_be_folder((target := under(tree, path)).parent) and not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -226,7 +231,9 @@ def _hold_places(
         source, target = under(root, path), under(tree, path)
         # Linked, a build folder could be neither rebuilt nor trusted to hold the edited code.
         is_unfit = mode == "plain" and can_edit and source.is_dir()
-        is_blocked = os.path.lexists(target) or not can_be_folder(target.parent)
+        # A folder that a patch has added files to is the upper layer as it is.
+        is_layer = mode == "mounted" and source.is_dir() and is_folder(target)
+        is_blocked = (os.path.lexists(target) and not is_layer) or not can_be_folder(target.parent)
         if is_unfit or is_blocked or len(held) == _MOST_LARGE:
             done.left_out[path] = "ignored"
             continue
@@ -234,11 +241,17 @@ def _hold_places(
         if mode == "plain":
             target.symlink_to(source)
         elif source.is_dir():
-            target.mkdir()
+            target.mkdir(exist_ok=True)
         else:
             target.touch()
         held.append(path)
     return held
+
+
+def _ignore_files(start: Start, large: list[bytes]) -> list[bytes]:
+    """List the rules by which a large folder ignores itself. Capture sees only its upper layer."""
+    rules = (path for path in start.snapshot.ignored if path.endswith(b"/.gitignore"))
+    return [*filter(is_within(large), rules)]
 
 
 def _copy_inner_output(start: Start, tree: Path, large: list[bytes]) -> list[bytes]:

@@ -45,6 +45,10 @@ class _Listing:
     unreadable: list[bytes] = field(default_factory=list)
 
 
+def is_secret_folder(path: bytes) -> bool:
+    return os.path.basename(path).lower() in _SECRET_FOLDERS
+
+
 def is_output(root: Path, path: bytes) -> bool:
     """Say whether this is a program, or has a name that builds give to their output."""
     name, place = os.path.basename(path), under(root, path)
@@ -74,7 +78,7 @@ def copy_small(
     for name in outer:
         trio.from_thread.check_cancelled()
         is_dir = os.path.isdir(under(root, name))
-        if is_dir and os.path.basename(name).lower() in _SECRET_FOLDERS:
+        if is_dir and is_secret_folder(name):
             result.left_out[name + b"/"] = "secret"
         elif is_withheld(name):
             result.left_out[name] = "denied"

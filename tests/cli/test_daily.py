@@ -100,6 +100,14 @@ def test_code_that_only_looks_like_markdown_stays_as_typed(text):
     assert [row.rstrip() for row in stream.getvalue().splitlines()] == text.splitlines()
 
 
+def test_indented_code_keeps_its_shape_and_bold_code_is_bold():
+    text = "Then **`--flag`** and **.env**:\n\n    if x:\n        y()\n    z()"
+    draw_on_terminal([markdown(text)], stream := io.StringIO(), may_page=False)
+    rows = [row.rstrip() for row in stream.getvalue().splitlines() if row.strip()]
+
+    assert rows == ["Then --flag and .env:", " if x:", "     y()", " z()"]
+
+
 @pytest.mark.skipif(os.geteuid() == 0, reason="root reads everything")
 def test_an_unreadable_store_is_an_error_and_not_an_empty_list(world):
     world.cic("consult", "Hello?")

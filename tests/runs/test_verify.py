@@ -9,6 +9,7 @@ import pytest
 from cic.codex.scripted_model import script
 from tests.support.faults import linux_only
 from tests.support.rounds import TASK, play
+from tests.support.sandboxes import large, mounted_only
 from tests.support.turns import LIMIT, Gate, await_activity, prompts, result_of
 from tests.support.world import MODE, until, write
 
@@ -262,3 +263,61 @@ def test_a_dry_run_says_which_hosts_its_command_could_reach(in_process_server):
 
     assert warnings() == []
     assert warnings(verify="true") == ["Commands could reach registry.invalid (ALLOW_HOSTS)."]
+
+
+def outputs(world, edit, look):
+    """What `look` prints in verify, and in the user's tree after the apply."""
+    _, result = delegate(world, "--verify", look, task=script({"sh": f"{edit}; : > new"}))
+    world.cic("apply", result["meta"]["job_id"])
+    users = world.run("sh", "-c", look, check=False).stdout.decode()
+    return result["verification"]["output_tail"].split(), users.split()
+
+
+@mounted_only
+@pytest.mark.parametrize(
+    ("rule", "files", "edit", "look"),
+    [
+        ("*.csv", "data/{}.csv", ": > data/load.py", "ls data | wc -l"),
+        ("node_modules", "web/node_modules/{}", ": > web/a.js", "ls web web/*/1"),
+        ("html/", "docs/html/{}", "touch docs/html/1", "find docs -type d -newer a.txt | wc -l"),
+    ],
+)
+def test_a_large_folder_that_only_holds_ignored_things_is_whole(world, rule, files, edit, look):
+    write(world.repo, {files.format(number): "" for number in range(1100)})
+    world.commit({".gitignore": rule, "a.txt": "later\n"})
+    checks, users = outputs(world, edit, look)
+
+    assert checks == users
+
+
+@mounted_only
+@pytest.mark.parametrize("folder", ["cache", "app/cache"])
+def test_a_large_folder_that_ignores_itself_stays_out_of_the_patch(world, folder):
+    write(world.repo, large(folder, {".gitignore": "*\n", "mine": ""}))
+    checks, users = outputs(world, f": > {folder}/new.o", f"ls {folder}")
+
+    assert (checks, users) == (["many", "mine", "new.o"], ["many", "mine"])
+
+
+@pytest.mark.parametrize(
+    ("rule", "packages", "files"),
+    [
+        (".tox/", ".tox/py/lib/site-packages", 1),
+        pytest.param(".tox/", ".tox/py/lib/site-packages", 1100, marks=mounted_only),
+        pytest.param("node_modules", "web/node_modules", 1100, marks=mounted_only),
+        ("deps/*", "deps/site-packages", 1),
+    ],
+)
+def test_packages_that_codex_replaced_are_not_mixed_with_the_old(world, rule, packages, files):
+    world.commit({".gitignore": rule})
+    write(world.repo, {f"{packages}/old/{number}": "" for number in range(files)})
+    checks, _ = outputs(world, f"rm -r {packages}; mkdir -p {packages}/new", f"ls {packages}")
+
+    assert checks == ["new"]
+
+
+def test_a_small_file_beside_a_large_dependency_is_there(world):
+    world.commit({".gitignore": "node_modules\n*.log\n"})
+    write(world.repo, large("web/node_modules", {}) | {"web/a.log": ""})
+
+    assert outputs(world, "true", "ls web")[0] == ["a.log", "node_modules"]
