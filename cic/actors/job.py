@@ -147,11 +147,8 @@ class JobActor:
     async def _handle(self, message: Message[Any]) -> object:
         match message:
             case GetStatus(seconds, seen):
-                with trio.move_on_after(seconds):
-                    while self._state is not State.ENDED and (
-                        seconds and (not seen or seen == self._view().record.activity)
-                    ):
-                        await self._changed.wait()
+                if seconds:
+                    await self._wait_for_news(seconds, seen)
                 # Another server may have read the ending already, so do not answer "running".
                 while self._state is State.STORING:
                     await self._changed.wait()
@@ -170,6 +167,13 @@ class JobActor:
                     self._retrying_store.cancel()
                 self._is_front_gone = True
         return None
+
+    async def _wait_for_news(self, seconds: float, seen: Activity | None) -> None:
+        with trio.move_on_after(seconds):
+            while self._state is not State.ENDED and (
+                not seen or seen == self._view().record.activity
+            ):
+                await self._changed.wait()
 
     def stop(self) -> None:
         if not self._slots.scope.cancel_called:  # Otherwise the deadline came first.

@@ -64,20 +64,21 @@ class _Pipes:
     """Carries messages on stdio. The SDK's transport uses threads, which cannot be cancelled."""
 
     def __init__(self, serving: trio.CancelScope) -> None:
-        self._serving, self._writing = serving, trio.StrictFIFOLock()
+        self._serving = serving
         self._input = trio.lowlevel.FdStream(os.dup(0))
         self._output = trio.lowlevel.FdStream(os.dup(1))
         os.dup2(2, 1)  # From here on, a stray print cannot reach the protocol.
 
-    async def read(self, server: MessageStream) -> None:
+    async def read(self, outer: MessageStream, inner: MessageStream) -> None:
         """Pass each message on stdin to the server, and close its stream when stdin ends."""
-        lines, (_, requests) = LineSplitter(MAX_REQUEST_BYTES, tail=_EDGE_BYTES), server
+        lines = LineSplitter(MAX_REQUEST_BYTES, tail=_EDGE_BYTES)
+        (_, requests), (_, replies) = outer, inner
         async with requests:
             with contextlib.suppress(trio.BrokenResourceError):
                 async for chunk in self._input:
                     for line in filter(bytes.strip, lines.feed(bytes(chunk))):
                         if isinstance(message := _parse(line), types.ErrorData):
-                            await self._send(_refusal(line, message))
+                            await replies.send(SessionMessage(_refusal(line, message)))
                         else:
                             await requests.send(SessionMessage(message))
             log.info("shutting down: stdin ended")
@@ -86,16 +87,12 @@ class _Pipes:
         """Write each of the server's messages, until it has closed its stream."""
         async for reply in server[0]:
             assert isinstance(reply, SessionMessage)
-            await self._send(reply.message)
-
-    async def _send(self, message: types.JSONRPCMessage) -> None:
-        text = message.model_dump_json(by_alias=True, exclude_unset=True)
-        try:
-            async with self._writing:
+            text = reply.message.model_dump_json(by_alias=True, exclude_unset=True)
+            try:
                 await self._output.send_all(f"{text}\n".encode())
-        except trio.BrokenResourceError:
-            log.info("shutting down: stdout is a broken pipe")
-            self._serving.cancel()
+            except trio.BrokenResourceError:
+                log.info("shutting down: stdout is a broken pipe")
+                self._serving.cancel()
 
     def close(self) -> None:
         # Each restores the blocking mode that it found, and on a terminal they share one.
@@ -110,6 +107,6 @@ async def serve(services: Services, configuration: Configuration) -> None:
             create_client_server_memory_streams() as (outer, inner),
             trio.open_nursery() as nursery,
         ):
-            nursery.start_soon(pipes.read, outer)
+            nursery.start_soon(pipes.read, outer, inner)
             nursery.start_soon(pipes.write, outer)
             await server.run(*inner, server.create_initialization_options())

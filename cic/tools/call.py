@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +43,11 @@ class Call:
     # The job that this call has started and left running.
     started: results.JobStarted | None = None
 
-    def __post_init__(self) -> None:
+    @cached_property
+    def meta(self) -> Meta:
+        """Replaced as the call is understood, so that an error says as much as is known."""
         settings = self.services.settings
-        # Filled in as the call is understood, so that an error says as much as is known.
-        self.meta = Meta(
+        return Meta(
             cwd=own_folder(), isolation=settings.isolation, timeout_seconds=settings.timeout_seconds
         )
 
