@@ -38,6 +38,7 @@ _ADD_LINKS = """for ((i = 1; i < $#; i++)); do
   [[ ${@:i:2} == "--tmpfs /" ]] && set -- "${@:1:i+1}" LINKS "${@:i+2}" && break
 done
 """
+_ANSWER_PROBES = Path(__file__).with_name("answer_probes.sh").read_text()
 _MOUNTS = Path("/proc/self/mountinfo")
 
 # For each machine that Codex supports: its audit architecture, `socket` and `socketpair`.
@@ -71,7 +72,8 @@ def write_wrapper(folder: Path, links: Iterable[Path], *, has_unix_sockets: bool
     words = [word for link in links for word in ("--symlink", str(real(link)), str(link))]
     linking = _ADD_LINKS.replace("LINKS", shlex.join(words)) if words else ""
     # With -p, bash reads no BASH_ENV.
-    (folder / "bwrap").write_bytes(os.fsencode(f"#!{_bash()} -p\n{trial}{linking}{_SCRIPT}"))
+    script = f"#!{_bash()} -p\n{trial}{_ANSWER_PROBES}{linking}{_SCRIPT}"
+    (folder / "bwrap").write_bytes(os.fsencode(script))
 
 
 def _bash() -> str | None:

@@ -87,7 +87,7 @@ def _make(steps: list[tuple[str, bytes, bytes, list[bytes], bytes, bytes]]) -> l
         if is_done:
             _make_mount_point(target, not source or os.path.isdir(source))
         if kind == "tmpfs":
-            _mount(b"tmpfs", target, b"tmpfs", 0)
+            _mount(b"tmpfs", target, b"tmpfs", 0, b"mode=700")
         elif kind == "pin" or (kind == "bind" and source):
             _mount(source or target, target, b"", _MS_BIND | _MS_REC)
         elif source:

@@ -40,6 +40,8 @@ from cic.scratch.start import Start
 PRIVATE = Path("/var/log")
 _WRAPPER = PRIVATE / "bwrap"
 _TEMP, _SHARED_MEMORY = Path("/tmp"), Path("/dev/shm")
+# For every command, Codex makes and removes a folder in here for each of its mount points.
+_MOUNT_RECORDS = _TEMP / f"codex-bwrap-synthetic-mount-targets-{os.geteuid()}"
 # Hidden in a live project even while absent, since the user may make one at any moment.
 _LIKELY_SECRETS = (".env", ".env.local", ".envrc")
 
@@ -266,7 +268,8 @@ class _Plan:
         """List the mounts, each after those that it lies in."""
         host = [Mount("bind", self.for_codex(folder), folder) for folder in [*self._reached]]
         pins = [Mount("pin", folder) for folder in self._to_pin()]
-        rest = [Mount("tmpfs", _SHARED_MEMORY), *self._binds, *self.overlays, *pins]
+        in_memory = [Mount("tmpfs", folder) for folder in (_SHARED_MEMORY, _MOUNT_RECORDS)]
+        rest = [*in_memory, *self._binds, *self.overlays, *pins]
         # The host's folders first: bound later, they would bring along what covers them.
         return [Mount("tmpfs", PRIVATE), *host, *sorted(rest, key=lambda at: len(at.target.parts))]
 

@@ -122,6 +122,15 @@ def _first_and_warm(arena, label, root, tool, **arguments):
         yield f"{label}, warm", "s", in_turn(3, **calls, cli=command), None
 
 
+def skills(arena):
+    root = arena.repository("skills", 500)
+    text = "---\nname: s{}\ndescription: A skill.\n---\n"
+    write(root, {f".agents/skills/s{n}/SKILL.md": text.format(n) for n in range(3)})
+    yield from _first_and_warm(
+        arena, "consult, three skills in the project", root, "codex_consult", question="Hi"
+    )
+
+
 def ignored_folders(arena):
     root = arena.repository("ignored", 8000)
     write(root, {f"src/p{n // 50}/m{n}/out/{k}.o": "x" for n in range(200) for k in range(5)})
@@ -175,6 +184,6 @@ def steering(arena):
 
 
 SUITES = (
-    *(many_files, node_modules, large_diff, ignored_folders),
+    *(many_files, node_modules, large_diff, skills, ignored_folders),
     *(attempts, long_log, steering, many_records, small_things),
 )

@@ -1,0 +1,32 @@
+# A part of the wrapper: answers Codex's search for skills where there is nothing to find.
+#
+# Before each turn, Codex starts a sandbox for every place that could hold a project's skills or
+# their manifest: two at least, and sixty if there is a skill. Each runs its file helper, which
+# takes one JSON request on stdin. Any other request is passed on whole, so a Codex that words
+# them otherwise is only slower. This runs outside the sandbox, so it says only "No such file".
+answer_probe() {
+  local words word path error='{"code":-32004,"message":"No such file"}' errors=
+  IFS='"' read -r -a words <<< "$rest"
+  for word in "${words[@]}"; do
+    case $word in
+      file:///*.agents/skills | file:///*-plugin/plugin.json)
+        printf -v path %b "${word//%/\\x}"
+        [[ -e ${path#file://} ]] && return
+        errors+=",{\"Err\":$error}" ;;
+      *://*) return ;;
+    esac
+  done
+  case ${errors:+$rest} in
+    \"*) echo '{"status":"error","payload":'"$error}" ;;
+    Batch\"*) echo '{"status":"ok","payload":{"operation":"fs/getMetadataBatch",' \
+      '"response":{"results":['"${errors#,}]}}}" ;;
+    *) return ;;
+  esac
+  exit
+}
+if [[ ${!#} == --codex-run-as-fs-helper && -p /dev/stdin ]]; then
+  stat='{"operation":"fs/getMetadata' rest=
+  LC_ALL=C IFS= read -r -N ${#stat} start
+  [[ $start == "$stat" ]] && IFS= read -r -d '}' rest && rest+='}' && answer_probe
+  exec < <(printf %s "$start$rest"; command -p cat)
+fi

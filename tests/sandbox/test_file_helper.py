@@ -1,0 +1,49 @@
+"""The wrapper answers Codex's search for skills that are not there, and passes on all else."""
+
+import pytest
+
+from cic.sandbox import bwrap
+from tests.support.permissive import ask
+from tests.support.sandboxes import mounted_only
+from tests.support.world import CODEX, write
+
+pytestmark = mounted_only
+SKILL = "---\nname: own\ndescription: Use own-skill.\n---\nThe body.\n"
+
+
+@pytest.fixture
+def helpers(world, monkeypatch):
+    """Counts the sandboxes that are really started for Codex's file helper."""
+    log = world.top / "sandboxes"
+    monkeypatch.setattr(bwrap, "_SCRIPT", f'echo "${{!#}}" >> {log}\n{bwrap._SCRIPT}')
+    return lambda: log.read_text().count("--codex-run-as-fs-helper")
+
+
+def test_no_sandbox_is_started_to_find_no_skills(world, in_process_server, helpers):
+    (cwd := world.repo / "a b/é%41").mkdir(parents=True)
+
+    assert ask(in_process_server(cwd=cwd), "codex_consult")["ok"]
+    assert helpers() == 0
+
+
+def test_a_skill_in_an_oddly_named_folder_is_found_as_by_codex_alone(
+    world, in_process_server, model
+):
+    write(cwd := world.repo / "a b/é%41\\n", {".agents/skills/own/SKILL.md": SKILL})
+    world.run(CODEX, "exec", "--disable=plugins", "Hello.", cwd=cwd)
+    is_listed = model.was_sent("own-skill")  # Some builds list no skills.
+    model.requests.clear()
+
+    assert ask(in_process_server(cwd=cwd), "codex_consult")["ok"]
+    assert model.was_sent("own-skill") == is_listed
+
+
+def test_a_large_edit_reaches_the_helper_whole(world, in_process_server, helpers):
+    lines = [f'{number} "é" 100% \\n' for number in range(3000)]
+    added = "".join(f"+{line}\n" for line in lines)
+    patch = f"*** Begin Patch\n*** Add File: é\n{added}*** Update File: a.txt\n@@\n-one\n+two\n"
+    result = ask(in_process_server(), "codex_delegate", {"patch": f"{patch}*** End Patch"})
+    world.cic("apply", result["meta"]["job_id"])
+
+    assert (world.repo / "é").read_text().splitlines() == lines
+    assert ((world.repo / "a.txt").read_text(), helpers() > 0) == ("two\n", True)
