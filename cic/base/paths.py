@@ -50,6 +50,14 @@ def enclosing[AnyStr: (bytes, str)](name: AnyStr, folders: Container[AnyStr]) ->
     return name if name in folders else None
 
 
+def folders_of(paths: Iterable[bytes]) -> set[bytes]:
+    """List every folder that holds one of `paths`, at any depth."""
+    found: set[bytes] = set()
+    while paths := {path.rpartition(b"/")[0] for path in paths} - found - {b""}:
+        found |= paths
+    return found
+
+
 def holds(folder: Path, path: Path) -> bool:
     """Say whether `path` is `folder` or lies in it. Quicker than `is_relative_to`."""
     return path.parts[: len(folder.parts)] == folder.parts

@@ -313,15 +313,15 @@ async def _add_submodule(
     shadow: Shadow, entry: Entry, selection: Selection, snapshot: Snapshot
 ) -> None:
     folder, prefix = under(shadow.root, entry.path), entry.path + b"/"
+    is_readable = os.access(folder, os.R_OK | os.X_OK)
     if folder.is_symlink() or not folder.is_dir():
         await index.set_entries(shadow.git, [entry.removed()])
         await index.add(shadow.git, [entry.path])
-    elif not os.access(folder, os.R_OK | os.X_OK):
+    elif not (is_readable and (folder / ".git").exists()):
         await index.set_entries(shadow.git, [entry.removed() if selection.as_seen else entry])
-        snapshot.left_out[prefix] = "unreadable"
-    elif not (folder / ".git").exists():
-        await index.set_entries(shadow.git, [entry.removed() if selection.as_seen else entry])
-        if selection.as_seen:
+        if not is_readable:
+            snapshot.left_out[prefix] = "unreadable"
+        elif selection.as_seen:
             snapshot.left_out[prefix] = "submodule_not_checked_out"
     else:
         repository = await discover(folder, shadow.git.timeout)

@@ -14,7 +14,7 @@ from itertools import filterfalse
 from pathlib import Path
 
 from cic.base.files import read_or_empty
-from cic.base.paths import holds, home, is_within, outermost, real, under
+from cic.base.paths import folders_of, holds, home, is_within, outermost, real, under
 from cic.base.tasks import in_thread
 from cic.codex.environment import codex_home
 from cic.codex.pins import GLOB_SYNTAX, Access
@@ -33,7 +33,6 @@ from cic.scratch.carry_over import upper_layer
 from cic.scratch.checkout import Scratch
 from cic.scratch.fill import Copy
 from cic.scratch.git_dir import borrow
-from cic.scratch.mtimes import folders_of
 from cic.scratch.start import Start
 
 # A mount needs a folder that exists. Every Linux has this one, and no project lies in it.

@@ -22,7 +22,6 @@ from cic.git.command import split
 from cic.git.files import is_folder
 from cic.scratch.checkout import Scratch
 from cic.scratch.ignored import is_output
-from cic.scratch.mtimes import folders_of
 from cic.scratch.start import Start
 
 _OPAQUE = "user.overlay.opaque"  # Marks a folder that hides the one below it.
@@ -45,13 +44,11 @@ async def carry_over(start: Start, target: Scratch, layers: Container[bytes]) ->
     assert start.changes_from
     source = Scratch(start.changes_from)
     placed = split(read_or_empty(source.placed))
-    # Git also lists an ordinary folder that holds only ignored things, and then lists those too.
-    listed = await in_thread(folders_of, (*start.snapshot.ignored, *start.dependencies))
-    holders = await in_thread(folders_of, (path.rstrip(b"/") for path in start.snapshot.ignored))
-    probes = {*filter(is_within(placed), (folder + _ANY_NAME for folder in holders))}
+    holders = await in_thread(lambda: [*filter(is_within(placed), start.holders)])
+    probes = {folder + _ANY_NAME for folder in holders}
     probes -= {*await index.ignored_among(start.shadow.git, probes)}
     ordinary = {probe.removesuffix(_ANY_NAME) for probe in probes}
-    await in_thread(Carrier(start, source, target, ordinary, listed).carry_all, placed, layers)
+    await in_thread(Carrier(start, source, target, ordinary).carry_all, placed, layers)
 
 
 def _are_folders(*paths: Path) -> bool:
@@ -80,11 +77,10 @@ class Carrier:
         source: Scratch,
         target: Scratch,
         ordinary: set[bytes],
-        listed: set[bytes],
     ) -> None:
-        """Of what is in an `ordinary` folder, only the `listed` folders are carried."""
+        """No rule ignores an `ordinary` folder, so only the user's folders in it are carried."""
         self._start, self._source, self._target = start, source, target
-        self._ordinary, self._listed, self._dependencies = ordinary, listed, {*start.dependencies}
+        self._ordinary, self._dependencies = ordinary, {*start.dependencies}
         self._started = source.ready.stat().st_ctime_ns
 
     def carry_all(self, placed: list[bytes], layers: Container[bytes]) -> None:
@@ -122,7 +118,7 @@ class Carrier:
             for entry in names:
                 old, new = folder.old / entry, folder.new / entry
                 name = os.path.join(folder.name, os.fsencode(entry))
-                if is_ordinary and not (name in self._listed and _are_folders(old)):
+                if is_ordinary and not _are_folders(old, under(self._start.root, name)):
                     continue
                 has_packages = folder.has_packages or self._has_packages(name)
                 # What was moved here with its folder has kept its ctime.
@@ -154,5 +150,5 @@ class Carrier:
         elif stat.S_ISREG(mode):
             with contextlib.suppress(PermissionError):
                 shutil.copy2(old, new)
-        elif with_whiteouts and stat.S_ISCHR(mode):
+        elif with_whiteouts and _is_whiteout(old):
             os.mknod(new, stat.S_IFCHR, 0)

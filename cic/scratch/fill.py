@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from cic.base.files import remove, touch_in_order
-from cic.base.paths import holds, inside_any, is_checkout, is_within, real, shown, under
+from cic.base.paths import folders_of, holds, inside_any, is_checkout, is_within, real, shown, under
 from cic.base.tasks import in_thread, together
 from cic.contract.common import Omission, ScratchMode
 from cic.git import index
@@ -24,7 +24,7 @@ from cic.scratch.dependencies import lend
 from cic.scratch.empty_folders import add_empty_folders
 from cic.scratch.git_dir import list_refs, make_git_dir
 from cic.scratch.ignored import Sorted, copy_small, is_output
-from cic.scratch.mtimes import changed_since_matched, folders_of, match_folders, match_mtimes
+from cic.scratch.mtimes import changed_since_matched, match_folders, match_mtimes
 from cic.scratch.start import FolderStart, Start
 from cic.scratch.submodules import add_submodules
 
@@ -160,9 +160,8 @@ def _add_extras(
     is_withheld = inside_any(withheld, root)
     lent = [p for p in start.dependencies if not is_withheld(p)] if mode == "plain" else []
     is_lent = is_within(lent)
-    # Where git lists both a lent folder and the one that holds it, it lists the rest of that too.
-    listed = {path[:-1] for path in start.snapshot.ignored}.intersection(lent)
-    holders = {folder + b"/" for folder in folders_of(listed)}
+    # Git lists each of their other entries too.
+    holders = {folder + b"/" for folder in folders_of(lent) if folder in start.holders}
     wanted = [path for path in (*start.snapshot.ignored, *start.extras) if not is_lent(path)]
     wanted = [path for path in wanted if path not in holders]
     if mode == "plain":  # Bytecode records the path of its source.

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cic.base.files import remove, set_mtime
-from cic.base.paths import under
+from cic.base.paths import folders_of, under
 from cic.base.tasks import in_thread
 from cic.git import index
 from cic.git.command import join, split
@@ -78,14 +78,6 @@ def match_folders(root: Path, tree: Path, folders: Iterable[bytes], unmatched: U
             os.utime(target + folder, follow_symlinks=False)
         else:
             copy_mtime(source + folder, target + folder)
-
-
-def folders_of(paths: Iterable[bytes]) -> set[bytes]:
-    """List every folder that holds one of `paths`, at any depth."""
-    found: set[bytes] = set()
-    while paths := {path.rpartition(b"/")[0] for path in paths} - found - {b""}:
-        found |= paths
-    return found
 
 
 def oldest_first(root: Path, paths: Iterable[bytes]) -> list[bytes]:

@@ -3,9 +3,10 @@
 import os
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from cic.base.paths import expand, inside_any, is_within, project_root, shown
+from cic.base.paths import expand, folders_of, inside_any, is_within, project_root, shown
 from cic.base.tasks import in_thread
 from cic.config import Settings
 from cic.contract.common import Omission, Untracked
@@ -52,6 +53,11 @@ class Start(FolderStart):
     @property
     def untracked(self) -> list[str]:
         return [shown(path) for path in self.snapshot.untracked]
+
+    @cached_property
+    def holders(self) -> set[bytes]:
+        """List the folders above ignored paths. Git calls one ignored if it holds nothing else."""
+        return folders_of(path.rstrip(b"/") for path in self.snapshot.ignored)
 
     @property
     def lfs_files(self) -> list[bytes]:
