@@ -2,7 +2,8 @@
 
 import contextlib
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from types import MappingProxyType
 from typing import Any
 
 import orjson
@@ -110,8 +111,10 @@ def invoke(
     stat: bool = False,
     fail_on: str | None = None,
     form: str | None = None,
+    typed_as: Mapping[str, str] = MappingProxyType({}),
     **arguments: Any,
 ) -> int:
+    """`typed_as` names the arguments that the user did not give by their option."""
     tool = (TOOLS | {DIFF.name: DIFF, APPLY.name: APPLY})[name]
     is_run = "follow_up" in tool.request.model_fields
     # A background job's default stays "summary", for Claude's sake if it fetches the result.
@@ -134,6 +137,9 @@ def invoke(
     async def command(services: Services, configuration: Configuration) -> int:
         invocations.append(_Invocation(services, configuration))
         envelope = await answer(invocations[0])
+        if not (envelope["ok"] or as_json):
+            first, space, rest = envelope["error"]["message"].partition(" ")
+            envelope["error"]["message"] = typed_as.get(first, first) + space + rest
         with contextlib.suppress(BrokenPipeError):
             shown = envelope | {"diff": None} if stat and envelope["ok"] else envelope
             _print(tool, shown, as_json, form)

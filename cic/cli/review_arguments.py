@@ -21,14 +21,19 @@ def review_target(words: Sequence[str], *, staged: bool, **options: Any) -> dict
     """Turn `--staged` and a leading range into the tool's arguments. The other words are paths."""
     paths = list(words)
     if staged:
-        if options["scope"] not in (None, "staged"):
-            raise click.UsageError("--staged contradicts --scope; drop one of them.")
+        for name in ("scope", "base", "commit", "patch_of"):
+            if options[name] and (name, options[name]) != ("scope", "staged"):
+                option = name.replace("_", "-")
+                raise click.UsageError(f"--staged contradicts --{option}; drop one of them.")
         options["scope"] = "staged"
     found = _RANGE.fullmatch(paths[0]) if paths and not os.path.lexists(paths[0]) else None
     if found and any(found.groups()):
+        if staged:
+            raise click.UsageError("--staged contradicts a range; drop one of them.")
         if options["base"] or options["commit"]:
             raise click.UsageError("Give a range, or --base and --commit, but not both.")
         options |= {"base": found[1] or "HEAD", "commit": found[2] if found[2] != "HEAD" else None}
+        options["typed_as"] = {"base": "The range's start", "commit": "The range's end"}
         del paths[0]
     with contextlib.suppress(OSError):  # The tool reports a folder that is gone.
         here = real(os.path.expanduser(options.get("workspace_root") or "."))

@@ -70,6 +70,8 @@ async def _run(
         return await call_tool(tool, Call(services, configuration, [ground.repository]), arguments)
 
     def show(name: str, result: Envelope) -> None:
+        # Without the commands that apply it or open its thread: both will be gone.
+        result = result | {"patch": None, "meta": result["meta"] | {"session_id": None}}
         draw([line(), line((f"── {name} ──", "bold cyan")), *envelope_lines(result)])
 
     status = await call("codex_status")

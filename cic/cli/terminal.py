@@ -85,11 +85,24 @@ def _rendered(line: Line) -> Table | None:
 
 
 def _is_whole(text: str, blocks: list[Token]) -> bool:
-    """Say whether every word survived parsing, and no line of a diff was taken for a list."""
+    """Say whether every word survived parsing, and each list will be drawn as it was written."""
     # The first word of `info` is a fence's language, or a list item's number.
     kept = " ".join(f"{block.content} {block.info.strip().partition(' ')[0]}" for block in blocks)
     lost = Counter(_WORD.findall(text)) - Counter(_WORD.findall(kept))
-    return not lost and all(block.markup != "+" for block in blocks)
+    return not (lost or any(block.markup == "+" for block in blocks) or _skips_a_number(blocks))
+
+
+def _skips_a_number(blocks: list[Token]) -> bool:
+    """Rich counts a list's items itself."""
+    last: dict[int, int] = {}
+    for block in blocks:
+        if block.type == "ordered_list_open":
+            last.pop(block.level + 1, None)
+        elif block.type == "list_item_open" and block.info:
+            if last.get(block.level, int(block.info) - 1) != int(block.info) - 1:
+                return True
+            last[block.level] = int(block.info)
+    return False
 
 
 def _keep_code_as_typed(tokens: list[Token]) -> None:

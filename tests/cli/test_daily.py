@@ -88,6 +88,7 @@ def test_rendering_loses_no_part_of_a_name(world):
         'Call handlers[name](request, "x") or ![alt](a.png) too',
         "COUNT(*), SUM(*) and [a-z]*[0-9]*",
         "[key]: string",
+        "2. second\n5. fifth",
         "Change:\n- return a\n+ return b",
         "Replace\n    if x:\n        y()",
         "| a | b |\n|---|---|\n| `x || y` | kept |",
@@ -137,6 +138,26 @@ def test_the_current_folders_name_is_no_glob(world, word):
     done = world.cic("review", "--dry-run", "--json", word, cwd=world.repo / "app/[id]")
 
     assert json.loads(done.stdout)["context_summary"]["lines_added"] == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["mian...HEAD"], "The range's start names no commit"),
+        (["main...mian"], "The range's end names no commit"),
+        (["--base", "mian"], "--base names no commit"),
+        (["--staged", "--base", "main"], "--staged contradicts --base"),
+        (["--staged", "main...HEAD"], "--staged contradicts a range"),
+    ],
+)
+def test_an_error_names_what_was_typed(world, words, message):
+    assert message in world.cic("review", *words).stderr.decode()
+
+
+def test_status_names_a_mistake_in_the_projects_file(world):
+    write(world.repo, {".cic.toml": '\nverfy = "make"\n', "sub/a": ""})
+
+    assert b".cic.toml, line 2" in world.cic("status", cwd=world.repo / "sub").stdout
 
 
 def test_a_review_in_a_deleted_folder_is_an_error(world):
