@@ -171,7 +171,7 @@ def cic() -> None:
     """Second opinions, reviews and delegated patches from OpenAI's Codex.
 
     JOB is a job id or a unique prefix of one. Exit status: 0 success, 1 a review that did not
-    pass or a check that failed, 2 an error, 130 interrupted.
+    pass, a check that failed or a Codex that is not ready, 2 an error, 70 a crash, 130 interrupted.
     """
 
 
@@ -267,7 +267,10 @@ def jobs(**options: Any) -> None:
 @_report
 @_optional_job
 def watch(**options: Any) -> None:
-    """Show a job's steps as they come, then its result. Ctrl-C leaves it running."""
+    """Show a job's steps as they come, then its result. Ctrl-C leaves it running.
+
+    JOB defaults to this repository's newest job.
+    """
     _call("codex_job_result", watch=True, **options)
 
 

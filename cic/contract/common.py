@@ -212,7 +212,7 @@ class Verification(Model):
     """How `verify` went."""
 
     command: str  # What was run.
-    passed: bool = False  # It exited 0, and changed no patched file.
+    passed: bool = False  # It exited 0, and changed no existing source file.
     exit_code: int | None = None  # Null if it did not finish.
     before_exit_code: int | None = None  # After a failure: how it ends without the patch.
     repairs: int = 0  # The repair turns used.
