@@ -18,7 +18,7 @@ from cic.contract.common import Model
 from cic.contract.errors import Failure
 
 # The builds that the end-to-end tests run on.
-TESTED_VERSIONS = ("0.142.5", "0.160.1", "0.173.0", "0.177.4")
+TESTED_VERSIONS = ("0.142.5", "0.160.1", "0.173.0", "0.177.4", "0.182.0")
 
 _NEEDED_FLAGS = (
     *("--json", "--cd", "--config", "--disable", "--ephemeral", "--model", "--output-schema"),

@@ -28,6 +28,7 @@ DISABLED_FEATURES = (
     *("sleep_tool", "request_permissions_tool", "use_legacy_landlock"),
     *("enable_fanout", "config_tools", "multi_env_copy_file", "exec_permission_approvals"),
     *("agent_message_board", "agent_message_board_mcp", "standalone_web_search"),
+    "statsig_gates",  # It fetches switches from OpenAI, and offline delays each exit by 5 s.
 )
 GLOB_SYNTAX = re.compile(r"[*?\[\]]")
 

@@ -151,6 +151,7 @@ def _make_readable(
     started = scratch.ready.stat().st_ctime_ns
     known = set(split(scratch.manifest.read_bytes()))
     is_placed = is_within(split(read_or_empty(scratch.placed)))
+    mount_points = {*split(read_or_empty(scratch.mount_points))}
     aside, unknown = {}, []
     folders = [top]
     for folder in folders:
@@ -162,8 +163,8 @@ def _make_readable(
         open_up(folder)
         with os.scandir(folder) as found:
             entries = list(found)
-        is_ours = os.path.basename(name) in CODEX_FOLDERS or os.stat(folder).st_ctime_ns <= started
-        if not (entries or is_ours or is_placed(name)):
+        is_codexs = os.path.basename(name) in CODEX_FOLDERS or name in mount_points
+        if not (entries or is_codexs or is_placed(name) or os.stat(folder).st_ctime_ns <= started):
             aside[name + b"/"] = "empty_folder"
         for entry in entries:
             path = entry.path[len(top) + 1 :]

@@ -172,10 +172,12 @@ def test_ctrl_c_while_typing_the_question_is_no_verdict(monkeypatch):
         commands.cic(["consult", "-"])
 
 
-def test_the_servers_start_builds_none_of_the_sdks_unions(world):
+def test_the_servers_start_builds_none_of_the_sdks_unions_and_loads_no_http(world):
     check = (
-        "from cic.cli import entry; entry._defer_validators(); import mcp_types;"
-        "assert not mcp_types.server_result_adapter.pydantic_complete"
+        "from cic.cli.sdk_imports import trim_sdk; trim_sdk();"
+        "import cic.cli.serve, mcp_types, sys;"
+        "assert not mcp_types.server_result_adapter.pydantic_complete;"
+        "assert not {'uvicorn', 'httpx2', 'cryptography'} & {*sys.modules}"
     )
 
     world.run(sys.executable, "-c", check)

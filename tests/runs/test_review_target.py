@@ -10,7 +10,7 @@ from tests.support.reviews import Planned, answering, block, finding, last_promp
 from tests.support.turns import Gate, outputs, result_of
 from tests.support.world import write
 
-SKILL = "---\nname: helper\ndescription: {}\n---\n"
+SKILL = "---\nname: {0}\ndescription: {0}\n---\n"
 
 
 def refusal(world, **arguments):

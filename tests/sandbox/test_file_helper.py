@@ -8,7 +8,7 @@ from tests.support.sandboxes import mounted_only
 from tests.support.world import CODEX, write
 
 pytestmark = mounted_only
-SKILL = "---\nname: own\ndescription: Use own-skill.\n---\nThe body.\n"
+SKILL = "---\nname: own-skill\ndescription: Use own-skill.\n---\nThe body.\n"
 
 
 @pytest.fixture

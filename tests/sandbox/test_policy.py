@@ -180,7 +180,7 @@ def test_only_a_pin_that_falls_back_is_a_block():
 
 
 @linux_only
-def test_a_denied_path_is_no_edit_and_its_neighbours_can_be_made(world):
+def test_a_denied_path_is_no_edit_and_its_neighbours_can_be_made(world, model):
     """Codex makes an empty file to mount over, and leaves it if its sandbox is killed."""
     world.commit({"kept/a": "", "legal/a": "", "two/deep/a": "", "kept/b": ""})
     world.commit({".gitignore": "node_modules\n", "moved/deep/a": "", "moved/a": ""})
@@ -198,7 +198,8 @@ def test_a_denied_path_is_no_edit_and_its_neighbours_can_be_made(world):
         cic("cancel", job)
         result = json.loads(cic("result", "--json", job).stdout)
 
-    files = ["moved/a", "there/a", "two/new"]
+    is_pinned = "resource busy" in output(model)  # From 0.182, Codex refuses that move.
+    files = ["two/new"] if is_pinned else ["moved/a", "there/a", "two/new"]
     assert (sorted(result["patch"]["files"]), result.get("not_in_patch")) == (files, None)
     assert "a/absent" not in so_far
     assert "two/new" in so_far

@@ -16,7 +16,7 @@ from tests.support.permissive import RAN, TIERS, ask, mark, output, plant, read_
 from tests.support.sandboxes import linux_only, mounted_only, own_etc
 from tests.support.world import CODEX, MODE, write
 
-SKILL = "---\nname: {0}\ndescription: Use {0}-skill.\n---\nThe body of {0}.\n"
+SKILL = "---\nname: {0}-skill\ndescription: Use {0}-skill.\n---\nThe body of {0}.\n"
 
 
 def trust(world, more=""):
