@@ -290,7 +290,7 @@ class Status(Readiness, Stamped):
     """Whether Codex is ready."""
 
     tested_versions: list[str]  # The Codex versions that cic was tested with.
-    config_warnings: list[str]  # Unknown or clamped settings, and a mistake in `.cic.toml`.
+    config_warnings: list[str]  # Unknown or clamped settings. `cic status` checks `.cic.toml` too.
     raw_defaults: Defaults  # The defaults as they were set.
     resolved_defaults: ResolvedDefaults  # The defaults as they take effect.
     rate_limit: RateLimit  # The quota.

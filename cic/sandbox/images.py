@@ -18,8 +18,7 @@ MAX_IMAGE_BYTES = 20 * 2**20
 _FORMATS = re.compile(
     rb"(?s)(?P<png>\x89PNG\r\n)|(?P<jpg>\xff\xd8\xff)|(?P<gif>GIF8)|(?P<webp>RIFF....WEBP)"
 )
-# Some programs write more after these.
-_ENDS = {"png": b"IEND\xaeB`\x82", "jpg": b"\xff\xd9", "gif": b"\0;"}
+_PNG_END = b"IEND\xaeB`\x82"  # Some programs write more after it.
 
 
 def check_images(names: Sequence[str], cwd: Path, settings: Settings) -> list[tuple[Path, str]]:
@@ -42,16 +41,10 @@ def check_images(names: Sequence[str], cwd: Path, settings: Settings) -> list[tu
             raise _refusal(path, f"is larger than {MAX_IMAGE_BYTES // 2**20} MiB")
         if not (found := _FORMATS.match(data := path.read_bytes())):
             raise _refusal(path, "is not a PNG, JPEG, GIF or WebP image")
-        if _is_cut_short(data, str(found.lastgroup)):
+        if found["png"] and _PNG_END not in data:
             raise _refusal(path, "is cut short, so Codex would drop it")
         images.append((path, str(found.lastgroup)))
     return images
-
-
-def _is_cut_short(data: bytes, kind: str) -> bool:
-    if kind == "webp":
-        return len(data) < 8 + int.from_bytes(data[4:8], "little")
-    return _ENDS[kind] not in data
 
 
 def copy_images(names: Sequence[str], cwd: Path, settings: Settings, folder: Path) -> list[str]:

@@ -15,7 +15,7 @@ import trio
 
 from cic.base.digest import short_digest
 from cic.base.files import read_or_empty, remove, set_mtime
-from cic.base.paths import holds, is_within, under
+from cic.base.paths import folders_of, holds, is_within, under
 from cic.base.tasks import in_thread
 from cic.git import index
 from cic.git.command import split
@@ -48,7 +48,7 @@ async def carry_over(start: Start, target: Scratch, layers: Container[bytes]) ->
     probes = {folder + _ANY_NAME for folder in holders}
     probes -= {*await index.ignored_among(start.shadow.git, probes)}
     ordinary = {probe.removesuffix(_ANY_NAME) for probe in probes}
-    await in_thread(Carrier(start, source, target, ordinary).carry_all, placed, layers)
+    await in_thread(lambda: Carrier(start, source, target, ordinary).carry_all(placed, layers))
 
 
 def _are_folders(*paths: Path) -> bool:
@@ -78,9 +78,10 @@ class Carrier:
         target: Scratch,
         ordinary: set[bytes],
     ) -> None:
-        """No rule ignores an `ordinary` folder, so only the user's folders in it are carried."""
+        """No rule ignores an `ordinary` folder, so only the ignored folders in it are carried."""
         self._start, self._source, self._target = start, source, target
         self._ordinary, self._dependencies = ordinary, {*start.dependencies}
+        self._listed = folders_of((*start.snapshot.ignored, *start.dependencies))
         self._started = source.ready.stat().st_ctime_ns
 
     def carry_all(self, placed: list[bytes], layers: Container[bytes]) -> None:
@@ -118,7 +119,7 @@ class Carrier:
             for entry in names:
                 old, new = folder.old / entry, folder.new / entry
                 name = os.path.join(folder.name, os.fsencode(entry))
-                if is_ordinary and not _are_folders(old, under(self._start.root, name)):
+                if is_ordinary and not (name in self._listed and _are_folders(old)):
                     continue
                 has_packages = folder.has_packages or self._has_packages(name)
                 # What was moved here with its folder has kept its ctime.

@@ -25,9 +25,11 @@ def _defaults(settings: Settings) -> dict[str, Any]:
     return settings.model_dump(include=set(Defaults.model_fields))
 
 
-def _project_warnings(cwd: Path) -> list[str]:
+def _project_warnings(call: Call) -> list[str]:
+    """Check `.cic.toml` for the command line. A server's folder need not be the project."""
     try:
-        read_project_file(project_root(cwd))
+        if call.roots is None:
+            read_project_file(project_root(Path(call.meta.cwd)))
     except Failure as failure:
         return [failure.error.message]
     return []
@@ -43,7 +45,7 @@ async def status(call: Call, request: StatusRequest) -> Status:
     return Status(
         **dict(readiness),
         tested_versions=list(TESTED_VERSIONS),
-        config_warnings=[*configuration.warnings, *_project_warnings(Path(call.meta.cwd))],
+        config_warnings=[*configuration.warnings, *_project_warnings(call)],
         raw_defaults=Defaults(**_defaults(configuration.written)),
         resolved_defaults=ResolvedDefaults(**_defaults(services.settings), timeout_bounds=bounds),
         rate_limit=rate_limit,

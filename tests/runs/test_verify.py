@@ -321,3 +321,15 @@ def test_a_small_file_beside_a_large_dependency_is_there(world):
     write(world.repo, large("web/node_modules", {}) | {"web/a.log": ""})
 
     assert outputs(world, "true", "ls web")[0] == ["a.log", "node_modules"]
+
+
+@linux_only
+def test_a_folder_that_the_user_makes_during_the_run_is_not_taken_over(world, project):
+    write(world.repo, {"app/deps/a": ""})
+    task = script({"sh": "mkdir app/src; : > app/src/a.py; sleep 1.01; : > app/src/a.gen"})
+    job = world.cic("delegate", "--background", "--verify", "ls app/src", task).stdout.decode()
+    until(lambda: "sleep 1.01 " in world.processes().values())
+    (world.repo / "app/src").mkdir()
+    result = json.loads(world.cic("watch", "--json", job.strip()).stdout)
+
+    assert result["verification"]["output_tail"] == "a.py\n"

@@ -41,7 +41,6 @@ def test_images_reach_the_model_once_and_stay_out_of_the_patch(world, in_process
         ("missing.png", "is no readable file"),
         ("words.png", "is not a PNG"),
         ("half.png", "is cut short"),
-        ("half.webp", "is cut short"),
         ("private/a.png", "is hidden"),
         ("link.png", "is hidden"),
         ("secrets/a.png", "is hidden"),
@@ -50,7 +49,7 @@ def test_images_reach_the_model_once_and_stay_out_of_the_patch(world, in_process
 )
 def test_a_bad_image_is_refused_before_spending(world, in_process_server, model, name, complaint):
     write(world.repo, {"words.png": "text", "private/a.png": png(1), "secrets/a.png": png(1)})
-    write(world.repo, {"half.png": png(1)[:-20], "half.webp": b"RIFF\0\1\0\0WEBPVP8 "})
+    write(world.repo, {"half.png": png(1)[:-20]})
     write(world.home, {".ssh/a.png": png(1)})
     (world.repo / "link.png").symlink_to("private/a.png")
     error = ask(in_process_server(deny_read="private"), "codex_consult", images=[name])["error"]
