@@ -1,4 +1,4 @@
-"""Loads only as much of the MCP SDK as a stdio server uses, which halves its start-up."""
+"""Loads only as much of the MCP SDK as a stdio server uses, which shortens its start-up."""
 
 import sys
 from importlib.util import find_spec, module_from_spec
