@@ -42,7 +42,10 @@ def test_every_step_is_shown_in_order_and_redacted_on_disk_too(world, in_process
     first, second, _, failed, *_ = (step["output_tail"] for step in log["steps"])
     assert first.endswith(f"5000\n[redacted: secret value]\n{world.repo}\n")
     assert len(first) <= 1000
-    assert second.startswith(("touch: cannot touch", "Command denied by sandbox"))  # From 0.182.
+    version = tuple(map(int, server.call("codex_status")["codex_version"].split(".")[:2]))
+    # From 0.182, Codex reports either, from one run to the next.
+    is_withheld = version >= (0, 182) and second == "Command denied by sandbox"
+    assert is_withheld or second.startswith("touch: cannot touch")
     assert "none.txt" in failed
     assert TOKEN not in (world.jobs / meta["job_id"] / "steps.jsonl").read_text()
     assert (log["files"], log["has_more"], log["next_after"]) == (["b.txt"], False, 6)
